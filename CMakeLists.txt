@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.22)
+project(kspgpu VERSION 0.1.0 DESCRIPTION "GPU Krylov solvers and preconditioners for PETSc" LANGUAGES C)
+
+option(KSPGPU_WERROR "Treat warnings as errors" OFF)
+option(KSPGPU_TESTS "Build the tests, tutorials and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/PETSc.cmake)
+include(cmake/CUDA.cmake)
+configure_file(cmake/kspgpu_config.h.in generated/kspgpu_config.h)
+
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wmissing-prototypes>")
+if(KSPGPU_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Werror>")
+endif()
+
+add_library(kspgpu SHARED
+  src/plugin.c
+  src/base/process.c src/base/settings.c
+  src/exec/arena.c src/exec/exec.c src/exec/program.c src/exec/host/host.c
+  src/comm/halo.c src/comm/sums.c
+  src/mat/apply.c src/mat/csr.c src/mat/mirror.c src/mat/operator.c src/mat/space.c src/mat/storage.c
+  src/pc/base.c src/pc/diagonal.c src/pc/factor.c src/pc/factor_options.c src/pc/fill.c src/pc/jacobi.c
+  src/pc/numeric.c src/pc/ordering.c src/pc/symbolic.c src/pc/triangles.c
+  src/ksp/cg.c src/ksp/report.c src/ksp/solver.c src/ksp/spectrum.c src/ksp/steps.c)
+add_library(kspgpu::kspgpu ALIAS kspgpu)
+target_include_directories(kspgpu PUBLIC include PRIVATE src "${PROJECT_BINARY_DIR}/generated")
+target_link_libraries(kspgpu PUBLIC kspgpu_petsc)
+set_target_properties(kspgpu PROPERTIES C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+# PetscFinalize() unloads plugins, and the CUDA runtime's and OpenMP's threads and exit handlers must not lose their code.
+target_link_options(kspgpu PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+
+if(KSPGPU_CUDA)
+  # An object library, to keep PETSc's and MPI's flags from the CUDA compiler.
+  add_library(kspgpu_kernels OBJECT src/exec/cuda/cub.cu src/exec/cuda/kernels.cu)
+  target_include_directories(kspgpu_kernels PRIVATE src "${PROJECT_BINARY_DIR}/generated")
+  target_compile_options(kspgpu_kernels PRIVATE --expt-relaxed-constexpr --threads=0 -Xfatbin=-compress-all)
+  set_target_properties(kspgpu_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CUDA_VISIBILITY_PRESET hidden)
+  target_sources(kspgpu PRIVATE src/exec/cuda/device.c src/exec/cuda/memory.c src/exec/cuda/queue.c src/exec/cuda/spsv.c)
+  target_link_libraries(kspgpu PRIVATE kspgpu_kernels CUDA::cudart_static CUDA::cusparse OpenMP::OpenMP_C)
+endif()
+
+if(KSPGPU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(tutorials)
+endif()

@@ -1,0 +1,38 @@
+# Enables CUDA if KSPGPU_CUDA allows it and there is a compiler.
+
+include(CheckLanguage)
+if(NOT DEFINED KSPGPU_CUDA)
+  find_program(nvcc nvcc PATHS /usr/local/cuda/bin NO_CACHE)
+  if(nvcc AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    set(CMAKE_CUDA_COMPILER "${nvcc}" CACHE FILEPATH "The CUDA compiler")
+  endif()
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  set(cuda_found ON)
+endif()
+option(KSPGPU_CUDA "Build the CUDA back end" ${cuda_found})
+if(NOT KSPGPU_CUDA)
+  message(STATUS "kspgpu: building without CUDA, so it will solve on the CPU")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(choose_architectures ON)
+endif()
+enable_language(CXX CUDA)
+find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
+
+# Machine code only: a driver that compiled PTX would take minutes at the first solve. Code for 8.0 also runs on 8.6
+# and 8.9, and so on.
+if(choose_architectures)
+  set(architectures 75-real 80-real 90-real)
+  if(CUDAToolkit_VERSION VERSION_LESS 13)
+    list(PREPEND architectures 70-real)
+  endif()
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPUs to build for" FORCE)
+endif()

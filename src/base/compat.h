@@ -1,0 +1,63 @@
+/* PETSc's headers, and everything that differs between its releases from 3.18 on. */
+#pragma once
+#include <petsc/private/kspimpl.h>
+#include <petsc/private/pcimpl.h>
+#if defined(PETSC_HAVE_CUDA)
+  #include <petscdevice_cuda.h>
+#endif
+
+#if PETSC_VERSION_LT(3, 18, 0)
+  #error "kspgpu needs PETSc 3.18 or later"
+#endif
+
+/* PetscCall() returns what the error handler does. Compilers and analysers must know that this is never success, or
+   they follow a failed call on into code that uses its results. */
+static inline PetscErrorCode StillAnError(PetscErrorCode code)
+{
+  return code ? code : PETSC_ERR_LIB;
+}
+#define PetscError(...) StillAnError(PetscError(__VA_ARGS__))
+
+#if PETSC_VERSION_LT(3, 19, 0)
+  #define PETSC_SUCCESS             0
+  #define KSP_CONVERGED_NEG_CURVE   KSP_CONVERGED_CG_NEG_CURVE
+  #define KSP_CONVERGED_STEP_LENGTH KSP_CONVERGED_CG_CONSTRAINED
+#endif
+
+#if PETSC_VERSION_LT(3, 20, 0)
+  #define KSPMinimumIterations(ksp)        0
+  #define KSPAcceptsNegativeCurvature(ksp) PETSC_FALSE
+  #define KSPSetGuessNotRead(ksp, flag)    ((void)(ksp))
+#else
+  #define KSPMinimumIterations(ksp)        ((ksp)->min_it)
+  #define KSPAcceptsNegativeCurvature(ksp) ((ksp)->converged_neg_curve)
+  #define KSPSetGuessNotRead(ksp, flag)    ((ksp)->guess_not_read = (flag))
+#endif
+
+#define HAVE_JACOBI_ROWL1 PETSC_VERSION_GE(3, 21, 0)
+
+#if PETSC_VERSION_LT(3, 23, 0)
+typedef PetscOptionItems *OptionItems;
+#else
+typedef PetscOptionItems OptionItems;
+#endif
+
+#if PETSC_VERSION_LT(3, 26, 0)
+  #define PCScalesDiagonally(pc) ((pc)->diagonalscale)
+#else
+  #define PCScalesDiagonally(pc) PETSC_FALSE
+#endif
+
+/* The stream on which a CUDA-enabled PETSc has queued its work. */
+static inline PetscErrorCode PetscStreamGet(void **stream)
+{
+  PetscFunctionBegin;
+#if !defined(PETSC_HAVE_CUDA)
+  *stream = NULL;
+#elif PETSC_VERSION_LT(3, 20, 0)
+  *stream = PetscDefaultCudaStream;
+#else
+  PetscCall(PetscGetCurrentCUDAStream((cudaStream_t *)stream));
+#endif
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,28 @@
+#include "base/process.h"
+
+Process this_process;
+
+PetscErrorCode ProcessInitialize(void)
+{
+  static const char *const names[EVENT_COUNT] = {[EVENT_MAT_PATTERN]     = "GPUMatPattern",
+                                                 [EVENT_MAT_VALUES]      = "GPUMatValues",
+                                                 [EVENT_MAT_PACK]        = "GPUMatPack",
+                                                 [EVENT_VEC_TO_DEVICE]   = "GPUVecToDevice",
+                                                 [EVENT_VEC_TO_HOST]     = "GPUVecToHost",
+                                                 [EVENT_FACTOR_SYMBOLIC] = "GPUFactorSym",
+                                                 [EVENT_FACTOR_NUMERIC]  = "GPUFactorNum",
+                                                 [EVENT_ITERATE]         = "GPUIterate",
+                                                 [EVENT_HALO]            = "GPUHalo",
+                                                 [EVENT_ALLREDUCE]       = "GPUAllreduce"};
+  PetscClassId             classid;
+  MPI_Comm                 node;
+
+  PetscFunctionBegin;
+  PetscCall(PetscClassIdRegister("kspgpu", &classid));
+  for (int e = 0; e < EVENT_COUNT; e++) PetscCall(PetscLogEventRegister(names[e], classid, &this_process.event[e]));
+  PetscCallMPI(MPI_Comm_split_type(PETSC_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node));
+  PetscCallMPI(MPI_Comm_rank(node, &this_process.node_rank));
+  PetscCallMPI(MPI_Comm_size(node, &this_process.node_size));
+  PetscCallMPI(MPI_Comm_free(&node));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

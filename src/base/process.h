@@ -1,0 +1,30 @@
+/* What the plugin knows about its process: its place on the node, and its log events. */
+#pragma once
+#include "base/compat.h"
+
+typedef enum {
+  EVENT_MAT_PATTERN,
+  EVENT_MAT_VALUES,
+  EVENT_MAT_PACK,
+  EVENT_VEC_TO_DEVICE,
+  EVENT_VEC_TO_HOST,
+  EVENT_FACTOR_SYMBOLIC,
+  EVENT_FACTOR_NUMERIC,
+  EVENT_ITERATE,
+  EVENT_HALO,
+  EVENT_ALLREDUCE,
+  EVENT_COUNT
+} Event;
+
+typedef struct {
+  PetscMPIInt   node_rank, node_size;
+  PetscLogEvent event[EVENT_COUNT];
+} Process;
+
+extern Process this_process;
+
+/* Collective on PETSC_COMM_WORLD. */
+PetscErrorCode ProcessInitialize(void);
+
+#define EventBegin(id) PetscLogEventBegin(this_process.event[id], 0, 0, 0, 0)
+#define EventEnd(id)   PetscLogEventEnd(this_process.event[id], 0, 0, 0, 0)

@@ -1,0 +1,26 @@
+#include "base/settings.h"
+
+static const char *const backend_names[] = {"auto", "cuda", "host", "KSPGPUBackend", "BACKEND_", NULL};
+const char *const        format_names[]  = {"auto", "csr", "bsr", "sell", "hyb", "KSPGPUFormat", "FORMAT_", NULL};
+
+PetscErrorCode SettingsRead(PetscObject object, Settings *settings)
+{
+  Settings s = {.device = -1};
+
+  PetscFunctionBegin;
+  PetscOptionsBegin(PetscObjectComm(object), NULL, "Options for all kspgpu solvers and preconditioners", "KSP");
+  PetscOptionsObject->options = object->options;
+  if (PetscOptionsObject->alreadyprinted) PetscOptionsObject->printhelp = PETSC_FALSE;
+  PetscCall(PetscOptionsEnum("-kspgpu_backend", "Where to run; auto takes the GPU if there is one", NULL, backend_names,
+                             (PetscEnum)s.backend, (PetscEnum *)&s.backend, NULL));
+  PetscCall(PetscOptionsBool("-kspgpu_exact", "Reproduce the stock solver to rounding", NULL, s.exact, &s.exact, NULL));
+  PetscCall(PetscOptionsInt("-kspgpu_device", "The GPU to use; by default ranks spread over the node's", NULL, s.device,
+                            &s.device, NULL));
+  PetscCall(PetscOptionsEnum("-kspgpu_format", "Matrix storage on the device", NULL, format_names, (PetscEnum)s.format,
+                             (PetscEnum *)&s.format, NULL));
+  PetscCall(PetscOptionsBool("-kspgpu_check", "On the host back end, make a GPU's choices and expose races", NULL,
+                             s.checking, &s.checking, NULL));
+  PetscOptionsEnd();
+  *settings = s;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,17 @@
+/* The -kspgpu_ options, which every solver and preconditioner of the plugin reads with no prefix. */
+#pragma once
+#include "base/compat.h"
+
+typedef enum { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } BackendChoice;
+typedef enum { FORMAT_AUTO, FORMAT_CSR, FORMAT_BSR, FORMAT_SELL, FORMAT_HYB } Format;
+
+extern const char *const format_names[];
+
+typedef struct {
+  BackendChoice backend;
+  Format        format;
+  PetscInt      device; /* negative for the plugin's choice */
+  PetscBool     exact, checking;
+} Settings;
+
+PetscErrorCode SettingsRead(PetscObject object, Settings *settings);

@@ -1,0 +1,49 @@
+/* What a back end supplies. Back ends own every loop, barrier and launch; the arithmetic is in kernels/. */
+#pragma once
+#include "exec/exec.h"
+
+enum { MARKS = 2, ALL_WORK = -1 };
+
+/* A library's solves with the unit triangles of a scalar CSR matrix, between vectors fixed at creation. */
+typedef struct {
+  Csr     matrix;
+  Scalar *in, *out;
+  void   *library;
+} LibrarySolve;
+
+struct Backend {
+  PetscErrorCode (*close)(Exec *);
+  PetscErrorCode (*idle)(Exec *); /* optional: the last user has gone */
+
+  PetscErrorCode (*allocate)(Exec *, Memory, size_t bytes, void **);
+  PetscErrorCode (*release)(Exec *, Memory, void *);
+  PetscErrorCode (*copy)(Exec *, Transfer, void *to, const void *from, size_t bytes);
+  PetscErrorCode (*set)(Exec *, void *to, int byte, size_t bytes);
+
+  PetscErrorCode (*plan)(Exec *, Launch *);
+  PetscErrorCode (*launch)(Exec *, const Launch *, const void *args);
+  PetscErrorCode (*settle)(Exec *, const Settle *);
+  PetscErrorCode (*sort)(Exec *, uint64_t **keys, uint64_t **spare, int count, int bits); /* may swap the two */
+  PetscErrorCode (*scan)(Exec *, int *counts, int count);
+
+  const char *solve_library;
+  PetscErrorCode (*solve_update)(Arena *, LibrarySolve *); /* after the values changed; creates on first use */
+  PetscErrorCode (*solve)(Exec *, const LibrarySolve *, PetscBool upper);
+  PetscErrorCode (*solve_destroy)(Exec *, LibrarySolve *);
+
+  /* The rest is absent where work is done by the time its call returns. */
+  PetscErrorCode (*mark)(Exec *, int mark);
+  PetscErrorCode (*wait)(Exec *, int mark);
+  PetscErrorCode (*borrow)(Exec *, const void *memory);
+  PetscErrorCode (*give_back)(Exec *);
+  PetscErrorCode (*record_begin)(Exec *);
+  PetscErrorCode (*record_end)(Exec *, void **graph); /* a null `graph` discards the recording */
+  PetscErrorCode (*replay)(Exec *, void *graph);
+  PetscErrorCode (*discard)(Exec *, void *graph);
+};
+
+PetscErrorCode HostOpen(Exec *exec, PetscBool checking);
+/* With no usable GPU, leaves exec->backend null and the cause in exec->description. */
+PetscErrorCode CudaOpen(Exec *exec, PetscInt device);
+
+extern const int kernel_sums[KERNEL_COUNT];

@@ -1,0 +1,140 @@
+/* Finds the GPU and holds what the back end keeps on it. */
+#include "exec/cuda/gpu.h"
+
+Gpu gpu;
+
+/* From one row's store to a waiting row's load of it. */
+static const double LEVEL_SECONDS = 1e-6;
+
+CUcontext GpuEnter(void)
+{
+  CUcontext callers = NULL;
+  (void)gpu.get_context(&callers);
+  if (callers != gpu.context) (void)gpu.set_context(gpu.context);
+  return callers;
+}
+
+void GpuLeave(CUcontext *callers)
+{
+  if (*callers != gpu.context) (void)gpu.set_context(*callers);
+}
+
+PetscErrorCode GpuFailure(cudaError_t error, const char *call)
+{
+  PetscFunctionBegin;
+  (void)cudaGetLastError();
+  SETERRQ(PETSC_COMM_SELF, PETSC_ERR_GPU, "CUDA error %s (%s) in %s", cudaGetErrorName(error),
+          cudaGetErrorString(error), call);
+}
+
+/* Linking the driver would keep the plugin from loading where there is none. */
+static cudaError_t FindInDriver(const char *name, void *function)
+{
+#if CUDART_VERSION >= 12050
+  return cudaGetDriverEntryPointByVersion(name, (void **)function, 12000, cudaEnableDefault, NULL);
+#else
+  return cudaGetDriverEntryPoint(name, (void **)function, cudaEnableDefault, NULL);
+#endif
+}
+
+static PetscErrorCode Close(Exec *exec)
+{
+  PetscFunctionBegin;
+  {
+    ON_GPU();
+    /* Errors here would only repeat one that a solve has reported. */
+    if (gpu.stream) (void)cudaStreamSynchronize(gpu.stream);
+    if (gpu.sparse) (void)cusparseDestroy(gpu.sparse);
+    for (int k = 0; k < STAGES && gpu.stage_free[k]; k++) (void)cudaEventDestroy(gpu.stage_free[k]);
+    for (int k = 0; k < MARKS && gpu.mark[k]; k++) (void)cudaEventDestroy(gpu.mark[k]);
+    if (gpu.handover) (void)cudaEventDestroy(gpu.handover);
+    if (gpu.pool) (void)cudaMemPoolDestroy(gpu.pool);
+    if (gpu.stream) (void)cudaStreamDestroy(gpu.stream);
+    (void)cudaFreeHost(gpu.stage);
+    (void)cudaFreeHost((void *)exec->signal);
+  }
+  gpu = (Gpu){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode CreateResources(Exec *exec)
+{
+  const struct cudaMemPoolProps pool = {.allocType = cudaMemAllocationTypePinned,
+                                        .location  = {.type = cudaMemLocationTypeDevice, .id = gpu.device}};
+  uint64_t                      keep = UINT64_MAX;
+
+  PetscFunctionBegin;
+  ON_GPU();
+  CallCuda(cudaStreamCreateWithFlags(&gpu.stream, cudaStreamNonBlocking));
+  CallCuda(cudaMemPoolCreate(&gpu.pool, &pool));
+  CallCuda(cudaMemPoolSetAttribute(gpu.pool, cudaMemPoolAttrReleaseThreshold, &keep));
+  CallCuda(cudaEventCreateWithFlags(&gpu.handover, cudaEventDisableTiming));
+  for (int k = 0; k < MARKS; k++) CallCuda(cudaEventCreateWithFlags(&gpu.mark[k], cudaEventDisableTiming));
+  for (int k = 0; k < STAGES; k++) CallCuda(cudaEventCreateWithFlags(&gpu.stage_free[k], cudaEventDisableTiming));
+  CallCuda(cudaMallocHost((void **)&gpu.stage, (size_t)STAGES * STAGE_BYTES));
+  CallCuda(cudaMallocHost((void **)&exec->signal, sizeof *exec->signal));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A GPU that the program or PETSc already works on comes before the spread by rank. */
+static cudaError_t Connect(PetscInt wanted, int count, struct cudaDeviceProp *properties)
+{
+  struct cudaFuncAttributes attributes;
+  CUcontext                 callers = NULL;
+  cudaError_t               error   = FindInDriver("cuCtxGetCurrent", (void *)&gpu.get_context);
+
+  if (!error) error = FindInDriver("cuCtxSetCurrent", (void *)&gpu.set_context);
+  if (error) return error;
+  (void)gpu.get_context(&callers);
+  gpu.device = wanted >= 0 ? (int)wanted : this_process.node_rank % count;
+  if (wanted < 0 && callers) error = cudaGetDevice(&gpu.device);
+  if (!error) error = cudaGetDeviceProperties(properties, gpu.device);
+  if (!error) error = cudaSetDevice(gpu.device);
+  if (!error) error = cudaFuncGetAttributes(&attributes, CudaSettleKernel());
+  (void)gpu.get_context(&gpu.context);
+  GpuLeave(&callers);
+  return error;
+}
+
+PetscErrorCode CudaOpen(Exec *exec, PetscInt device)
+{
+  static Backend backend = {
+    .close = Close, .idle = GpuTrim, .allocate = GpuAllocate, .release = GpuRelease, .copy = GpuCopy, .set = GpuSet};
+  struct cudaDeviceProp gpu_is = {0};
+  int                   count = 0, kilohertz, driver = 0;
+  cudaError_t           error = cudaGetDeviceCount(&count);
+
+  PetscFunctionBegin;
+  PetscCheck(CudaLayoutChecksum() == LAYOUT_CHECKSUM, PETSC_COMM_SELF, PETSC_ERR_PLIB,
+             "The C and CUDA compilers lay out the kernels' arguments differently");
+  PetscCheck(error || device < count, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
+             "-kspgpu_device %" PetscInt_FMT ", but the visible GPUs are numbered 0 to %d", device, count - 1);
+  if (!error) error = Connect(device, count, &gpu_is);
+  (void)cudaGetLastError();
+  (void)cudaDriverGetVersion(&driver);
+
+  char *text = exec->description;
+  enum { ROOM = sizeof exec->description };
+  if (!driver) PetscCall(PetscStrncpy(text, "no NVIDIA driver", ROOM));
+  else if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction)
+    PetscCall(PetscSNPrintf(text, ROOM,
+                            "this build has no code for the %s; rebuild with -DCMAKE_CUDA_ARCHITECTURES=%d%d",
+                            gpu_is.name, gpu_is.major, gpu_is.minor));
+  else if (error) PetscCall(PetscStrncpy(text, cudaGetErrorString(error), ROOM));
+  else if (!gpu_is.cooperativeLaunch || !gpu_is.memoryPoolsSupported)
+    PetscCall(PetscSNPrintf(text, ROOM, "the %s lacks cooperative launches or memory pools", gpu_is.name));
+  else {
+    PetscCall(PetscSNPrintf(text, ROOM, "cuda, GPU %d (%s)", gpu.device, gpu_is.name));
+    CallCuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, gpu.device));
+    gpu.multiprocessors = gpu_is.multiProcessorCount;
+    exec->threads       = gpu_is.multiProcessorCount * gpu_is.maxThreadsPerMultiProcessor;
+    exec->level_bytes   = LEVEL_SECONDS * 2e3 * kilohertz * gpu_is.memoryBusWidth / 8;
+    GpuQueueOperations(&backend);
+    GpuSolveOperations(&backend);
+    const PetscErrorCode failure = CreateResources(exec);
+    if (failure) PetscCall(Close(exec));
+    PetscCall(failure);
+    exec->backend = &backend;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,46 @@
+/* The process's GPU, shared by the files of the CUDA back end. */
+#pragma once
+#include "exec/backend.h"
+#include "exec/cuda/kernels.h"
+#include <cuda.h>
+#include <cusparse.h>
+
+enum { STAGES = 4, STAGE_BYTES = 4 << 20 };
+
+typedef struct {
+  int              device, multiprocessors;
+  CUcontext        context;
+  cudaStream_t     stream;
+  cudaMemPool_t    pool;
+  cudaEvent_t      mark[MARKS], handover;
+  cusparseHandle_t sparse;
+  char            *stage; /* pinned memory that large copies pass through, in STAGES pieces */
+  cudaEvent_t      stage_free[STAGES];
+  int              next_stage;
+  unsigned char    resident[KERNEL_COUNT][COMPACT_VARIANTS]; /* blocks a multiprocessor, once asked */
+  CUresult (*get_context)(CUcontext *), (*set_context)(CUcontext);
+} Gpu;
+
+extern Gpu gpu;
+
+/* Makes our GPU current until the scope ends. The caller's context comes back as it was, even if it had none:
+   cudaSetDevice() would create one. */
+CUcontext GpuEnter(void);
+void      GpuLeave(CUcontext *callers);
+#define ON_GPU() __attribute__((cleanup(GpuLeave), unused)) CUcontext callers_context = GpuEnter()
+
+PetscErrorCode GpuFailure(cudaError_t error, const char *call);
+#define CallCuda(call)                                                                                                 \
+  do {                                                                                                                 \
+    const cudaError_t cuda_error = (call);                                                                             \
+    if (cuda_error != cudaSuccess) PetscCall(GpuFailure(cuda_error, #call));                                           \
+  } while (0)
+
+PetscErrorCode GpuAllocate(Exec *exec, Memory memory, size_t bytes, void **pointer);
+PetscErrorCode GpuRelease(Exec *exec, Memory memory, void *pointer);
+PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes);
+PetscErrorCode GpuSet(Exec *exec, void *to, int byte, size_t bytes);
+PetscErrorCode GpuTrim(Exec *exec);
+
+void GpuQueueOperations(Backend *backend);
+void GpuSolveOperations(Backend *backend);

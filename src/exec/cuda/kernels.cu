@@ -1,0 +1,154 @@
+/* The loops and reductions that run row functions on a GPU. */
+#include "exec/cuda/kernels.h"
+#include <utility>
+
+namespace
+{
+
+constexpr unsigned WHOLE_WARP = ~0U;
+
+__device__ Item WarpItem(int variant)
+{
+  return Item{0, (int)(threadIdx.x % 32), 32, (int)blockIdx.y, variant, WHOLE_WARP, WHOLE_WARP, nullptr};
+}
+
+/* Each block leaves its share of each sum, added in a fixed order. */
+template <int SUMS> __device__ __forceinline__ void StorePartials(const Launch &launch, const Scalar *sums)
+{
+  __shared__ Real shared[SUMS][BLOCK_THREADS / 32][SCALAR_PARTS];
+  const Item      warp = WarpItem(0);
+#pragma unroll
+  for (int s = 0; s < SUMS; s++) {
+    const Scalar sum = LaneSum(warp, sums[s]);
+    if (!warp.lane) memcpy(shared[s][threadIdx.x / 32], &sum, sizeof sum);
+  }
+  __syncthreads();
+  if (threadIdx.x >= SUMS) return;
+  Scalar total = ZERO;
+  for (int w = 0; w < BLOCK_THREADS / 32; w++)
+    total += MAKE_SCALAR(shared[threadIdx.x][w][0], shared[threadIdx.x][w][SCALAR_PARTS - 1]);
+  launch.partials[((size_t)blockIdx.y * SUMS + threadIdx.x) * gridDim.x + blockIdx.x] = total;
+}
+
+/* Warps take items in turn, in the kernel's order. The first unfinished item therefore always has a warp at work on
+   it, and since the whole grid is resident, rows that wait for others cannot deadlock. */
+template <class Kernel, int VARIANT>
+__global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
+  Loop(const __grid_constant__ Launch launch, int helper_blocks, const __grid_constant__ typename Kernel::Args args)
+{
+  if (launch.stop && *launch.stop) return;
+  constexpr int WARPS = BLOCK_THREADS / 32;
+  Scalar        sums[Kernel::sums + 1];
+#pragma unroll
+  for (Scalar &sum : sums) sum = ZERO;
+  Item item = WarpItem(VARIANT);
+  item.sums = sums;
+
+  if ((int)blockIdx.x < helper_blocks) {
+    for (int k = blockIdx.x * WARPS + threadIdx.x / 32; k < launch.helpers; k += helper_blocks * WARPS) {
+      item.i = Kernel::order == DESCENDING ? launch.helpers - 1 - k : k;
+      Kernel::help(&args, item);
+    }
+  } else {
+    const int shift = 31 - __clz(launch.lanes), place = item.lane >> shift;
+    const int warps = ((launch.items - 1) >> (5 - shift)) + 1, stride = (gridDim.x - helper_blocks) * WARPS;
+    item.lanes = launch.lanes;
+    item.group = WHOLE_WARP >> (32 - launch.lanes) << (place << shift);
+    item.lane &= launch.lanes - 1;
+    for (int k = (blockIdx.x - helper_blocks) * WARPS + threadIdx.x / 32; k < warps; k += stride) {
+      item.i    = ((Kernel::order == DESCENDING ? warps - 1 - k : k) << (5 - shift)) + place;
+      item.warp = __ballot_sync(WHOLE_WARP, item.i < launch.items);
+      if (item.i < launch.items) Kernel::row(&args, item);
+    }
+  }
+  if constexpr (Kernel::sums > 0)
+    if (launch.partials) StorePartials<Kernel::sums>(launch, sums);
+}
+
+/* Blocks a multiprocessor should hold, which caps the registers. Scalar rows are short and need many in flight. */
+constexpr int ResidentBlocks(int variants, int variant)
+{
+#if __CUDA_ARCH__ == 750
+  return 2;
+#else
+  return variants < BLOCK_VARIANTS ? 2 : KSPGPU_COMPLEX ? 3 : variant % BLOCK_VARIANTS == 0 ? 5 : 4;
+#endif
+}
+
+#define DEFINE_KERNEL(Name, order_, variants_, sums_, helper)                                                          \
+  struct Name##Kernel {                                                                                                \
+    using Args                    = Name##Args;                                                                        \
+    static constexpr int order    = order_;                                                                            \
+    static constexpr int variants = variants_;                                                                         \
+    static constexpr int sums     = sums_;                                                                             \
+    static constexpr int resident(int variant)                                                                         \
+    {                                                                                                                  \
+      return ResidentBlocks(variants, variant);                                                                        \
+    }                                                                                                                  \
+    ROW void row(const Args *args, Item item)                                                                          \
+    {                                                                                                                  \
+      Name(args, item);                                                                                                \
+    }                                                                                                                  \
+    ROW void help(const Args *args, Item item)                                                                         \
+    {                                                                                                                  \
+      helper(args, item);                                                                                              \
+    }                                                                                                                  \
+  };
+KERNELS(DEFINE_KERNEL)
+
+template <class Kernel, int... VARIANT> const void *Instance(int variant, std::integer_sequence<int, VARIANT...>)
+{
+  const void *const instances[] = {(const void *)Loop<Kernel, VARIANT>...};
+  return instances[variant];
+}
+
+/* A warp completes each sum. */
+__global__ void __launch_bounds__(SETTLE_THREADS) SettleKernel(const __grid_constant__ Settle settle)
+{
+  if (Signalled(&settle, !threadIdx.x)) return;
+  constexpr int WARPS = SETTLE_THREADS / 32;
+  const Item    warp  = WarpItem(0);
+  for (int g = 0, s = threadIdx.x / 32; g < settle.segments; s -= (int)settle.segment[g++].sums)
+    for (const Segment &segment = settle.segment[g]; s < segment.sums; s += WARPS) {
+      Scalar sum = ZERO;
+      for (int source = 0; source < 2; source++) {
+        const int     parts = segment.parts[source];
+        const Scalar *from  = segment.from[source] + (size_t)s * parts;
+        for (int first = warp.lane; first < parts; first += 12 * 32) {
+          Scalar part[12];
+#pragma unroll
+          for (int u = 0; u < 12; u++) part[u] = first + 32 * u < parts ? from[first + 32 * u] : ZERO;
+#pragma unroll
+          for (const Scalar &p : part) sum += p;
+        }
+      }
+      sum = LaneSum(warp, sum);
+      if (!warp.lane) segment.to[s] = sum;
+    }
+  __syncthreads();
+  if (threadIdx.x) return;
+  RunScalarStep(settle.function, settle.state);
+  (void)Signalled(&settle, !threadIdx.x);
+}
+
+} // namespace
+
+const void *CudaKernel(int kernel, int variant)
+{
+  switch (kernel) {
+#define AS_INSTANCE(Name, ...)                                                                                         \
+  case KERNEL_##Name: return Instance<Name##Kernel>(variant, std::make_integer_sequence<int, Name##Kernel::variants>());
+    KERNELS(AS_INSTANCE)
+  default: return nullptr;
+  }
+}
+
+const void *CudaSettleKernel(void)
+{
+  return (const void *)SettleKernel;
+}
+
+size_t CudaLayoutChecksum(void)
+{
+  return LAYOUT_CHECKSUM;
+}

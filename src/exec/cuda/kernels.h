@@ -1,0 +1,25 @@
+/* What the CUDA compiler builds, as C sees it. */
+#pragma once
+#include "kernels/launch.h"
+#include <cuda_runtime_api.h>
+
+#if defined(__cplusplus)
+extern "C" {
+#endif
+
+enum { BLOCK_THREADS = 256, SETTLE_THREADS = 256 };
+
+/* Takes (Launch, int helper_blocks, the kernel's arguments). */
+const void *CudaKernel(int kernel, int variant);
+/* Takes (Settle). */
+const void *CudaSettleKernel(void);
+size_t      CudaLayoutChecksum(void);
+
+/* With null `work`, these only report how many bytes of it they need. */
+cudaError_t CudaSortKeys(void *work, size_t *bytes, uint64_t **keys, uint64_t **spare, int count, int bits,
+                         cudaStream_t stream);
+cudaError_t CudaScan(void *work, size_t *bytes, int *counts, int count, cudaStream_t stream);
+
+#if defined(__cplusplus)
+}
+#endif

@@ -1,0 +1,130 @@
+/* Pooled device memory, and copies over the bus. */
+#include "exec/cuda/gpu.h"
+#include <omp.h>
+
+/* Up to SMALL_COPY bytes the driver's own staging is as fast as ours. A thread is worth waking for THREAD_BYTES. */
+enum { SMALL_COPY = 64 << 10, THREAD_BYTES = 256 << 10, MAX_COPY_THREADS = 12, KEPT_WHEN_IDLE = 64 << 20 };
+
+PetscErrorCode GpuAllocate(Exec *exec, Memory memory, size_t bytes, void **pointer)
+{
+  size_t available = 0, total = 0;
+
+  PetscFunctionBegin;
+  ON_GPU();
+  if (memory == MEMORY_PINNED) {
+    CallCuda(cudaMallocHost(pointer, bytes));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  const cudaError_t error = cudaMallocFromPoolAsync(pointer, bytes, gpu.pool, gpu.stream);
+  if (error != cudaSuccess) *pointer = NULL;
+  if (error == cudaErrorMemoryAllocation) {
+    (void)cudaGetLastError();
+    CallCuda(cudaMemGetInfo(&available, &total));
+    SETERRQ(PETSC_COMM_SELF, PETSC_ERR_GPU_RESOURCE,
+            "Out of memory on %s: %zu MiB more are needed, and %zu of %zu are free", exec->description,
+            (bytes >> 20) + 1, available >> 20, total >> 20);
+  }
+  CallCuda(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GpuRelease(Exec *exec, Memory memory, void *pointer)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  if (memory == MEMORY_PINNED) CallCuda(cudaStreamSynchronize(gpu.stream));
+  CallCuda(memory == MEMORY_PINNED ? cudaFreeHost(pointer) : cudaFreeAsync(pointer, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GpuTrim(Exec *exec)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaStreamSynchronize(gpu.stream));
+  CallCuda(cudaMemPoolTrimTo(gpu.pool, KEPT_WHEN_IDLE));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GpuSet(Exec *exec, void *to, int byte, size_t bytes)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaMemsetAsync(to, byte, bytes, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* One core copies at a fraction of the bus's speed, so this rank's share of the cores it may run on all help. The
+   team keeps one size, as OpenMP would otherwise end and start threads between copies. */
+static void CopyOnHost(char *to, const char *from, size_t bytes)
+{
+  const int share   = Min(omp_get_max_threads(), omp_get_num_procs() / this_process.node_size);
+  const int threads = bytes < (size_t)2 * THREAD_BYTES ? 1 : Max(1, Min(share, MAX_COPY_THREADS));
+
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+  for (int t = 0; t < threads; t++) {
+    const size_t first = bytes * t / threads, last = bytes * (t + 1) / threads;
+    memcpy(to + first, from + first, last - first);
+  }
+}
+
+/* Pieces small enough that the host's copy of one overlaps the bus's of another. */
+static size_t PieceBytes(size_t bytes)
+{
+  return PetscMin((size_t)STAGE_BYTES, PetscMax((size_t)STAGE_BYTES / 4, (bytes / STAGES + 4095) / 4096 * 4096));
+}
+
+static char *Stage(int stage)
+{
+  return gpu.stage + (size_t)stage * STAGE_BYTES;
+}
+
+static PetscErrorCode UploadStaged(char *to, const char *from, size_t bytes)
+{
+  const size_t piece = PieceBytes(bytes);
+
+  PetscFunctionBegin;
+  for (size_t done = 0; done < bytes; done += piece) {
+    const size_t size  = PetscMin(piece, bytes - done);
+    const int    stage = gpu.next_stage;
+    gpu.next_stage     = (stage + 1) % STAGES;
+    CallCuda(cudaEventSynchronize(gpu.stage_free[stage]));
+    CopyOnHost(Stage(stage), from + done, size);
+    CallCuda(cudaMemcpyAsync(to + done, Stage(stage), size, cudaMemcpyHostToDevice, gpu.stream));
+    CallCuda(cudaEventRecord(gpu.stage_free[stage], gpu.stream));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode DownloadStaged(char *to, const char *from, size_t bytes)
+{
+  const size_t piece = PieceBytes(bytes);
+
+  PetscFunctionBegin;
+  for (size_t asked = 0, done = 0; done < bytes; done += piece) {
+    for (; asked < bytes && asked < done + STAGES * piece; asked += piece) {
+      const int stage = (int)(asked / piece % STAGES);
+      CallCuda(cudaMemcpyAsync(Stage(stage), from + asked, PetscMin(piece, bytes - asked), cudaMemcpyDeviceToHost,
+                               gpu.stream));
+      CallCuda(cudaEventRecord(gpu.stage_free[stage], gpu.stream));
+    }
+    const int stage = (int)(done / piece % STAGES);
+    CallCuda(cudaEventSynchronize(gpu.stage_free[stage]));
+    CopyOnHost(to + done, Stage(stage), PetscMin(piece, bytes - done));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  if (transfer == TO_HOST) PetscCall(DownloadStaged(to, from, bytes));
+  else if (transfer == TO_DEVICE && bytes > SMALL_COPY) PetscCall(UploadStaged(to, from, bytes));
+  else CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

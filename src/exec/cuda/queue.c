@@ -1,0 +1,215 @@
+/* Launches, waits and graphs, all on the back end's one stream. */
+#include "exec/cuda/gpu.h"
+
+#define AS_ORDER(Name, order, ...) order,
+static const ItemOrder kernel_order[KERNEL_COUNT] = {KERNELS(AS_ORDER)};
+
+/* Rows further ahead than a few levels would only poll, and slow the rows they wait for. */
+enum { LEVELS_IN_FLIGHT = 8, WARPS = BLOCK_THREADS / 32 };
+
+static int BlocksFor(int64_t threads)
+{
+  return (int)PetscMin((threads + BLOCK_THREADS - 1) / BLOCK_THREADS, INT32_MAX);
+}
+
+/* Helpers get up to half of the grid. */
+static int HelperBlocks(const Launch *launch, int blocks)
+{
+  return Min((launch->helpers + WARPS - 1) / WARPS, blocks / 2);
+}
+
+static PetscErrorCode Plan(Exec *exec, Launch *launch)
+{
+  unsigned char *resident = &gpu.resident[launch->kernel][launch->variant];
+
+  PetscFunctionBegin;
+  (void)exec;
+  if (!*resident) {
+    ON_GPU();
+    int blocks;
+    CallCuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, CudaKernel(launch->kernel, launch->variant),
+                                                           BLOCK_THREADS, 0));
+    *resident = (unsigned char)blocks;
+  }
+  const int room = *resident * gpu.multiprocessors;
+  launch->lanes  = Max(launch->lanes, 1);
+  int blocks     = Min(BlocksFor((int64_t)launch->items * launch->lanes), room);
+  if (launch->width)
+    blocks =
+      Min(blocks, Max(gpu.multiprocessors, BlocksFor((int64_t)launch->width * launch->lanes * LEVELS_IN_FLIGHT)));
+  launch->blocks = Min(blocks + HelperBlocks(launch, room), room);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A cooperative launch is the promise that the whole grid is resident, which rows that wait depend on. */
+static PetscErrorCode RunKernel(Exec *exec, const Launch *launch, const void *args)
+{
+  const void *kernel        = CudaKernel(launch->kernel, launch->variant);
+  int         helper_blocks = HelperBlocks(launch, launch->blocks);
+  void       *parameters[]  = {(void *)launch, &helper_blocks, (void *)args};
+  const dim3  grid = {launch->blocks, Max(launch->batches, 1), 1}, block = {BLOCK_THREADS, 1, 1};
+
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  if (kernel_order[launch->kernel] == ANY_ORDER && !helper_blocks)
+    CallCuda(cudaLaunchKernel(kernel, grid, block, parameters, 0, gpu.stream));
+  else CallCuda(cudaLaunchCooperativeKernel(kernel, grid, block, parameters, 0, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode RunSettle(Exec *exec, const Settle *settle)
+{
+  void      *parameters[] = {(void *)settle};
+  const dim3 grid = {1, 1, 1}, block = {SETTLE_THREADS, 1, 1};
+
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaLaunchKernel(CudaSettleKernel(), grid, block, parameters, 0, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Sort(Exec *exec, uint64_t **keys, uint64_t **spare, int count, int bits)
+{
+  char  *work;
+  size_t bytes;
+
+  PetscFunctionBegin;
+  ON_GPU();
+  SCRATCH(scratch, exec);
+  CallCuda(CudaSortKeys(NULL, &bytes, keys, spare, count, bits, gpu.stream));
+  PetscCall(DeviceNew(&scratch, bytes, &work));
+  CallCuda(CudaSortKeys(work, &bytes, keys, spare, count, bits, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Scan(Exec *exec, int *counts, int count)
+{
+  char  *work;
+  size_t bytes;
+
+  PetscFunctionBegin;
+  ON_GPU();
+  SCRATCH(scratch, exec);
+  CallCuda(CudaScan(NULL, &bytes, counts, count, gpu.stream));
+  PetscCall(DeviceNew(&scratch, bytes, &work));
+  CallCuda(CudaScan(work, &bytes, counts, count, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Mark(Exec *exec, int mark)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaEventRecord(gpu.mark[mark], gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Wait(Exec *exec, int mark)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(mark == ALL_WORK ? cudaStreamSynchronize(gpu.stream) : cudaEventSynchronize(gpu.mark[mark]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode HandOver(cudaStream_t from, cudaStream_t to)
+{
+  PetscFunctionBegin;
+  ON_GPU();
+  CallCuda(cudaEventRecord(gpu.handover, from));
+  CallCuda(cudaStreamWaitEvent(to, gpu.handover, 0));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Borrow(Exec *exec, const void *memory)
+{
+  struct cudaPointerAttributes is = {.device = gpu.device};
+  void                        *petscs;
+
+  PetscFunctionBegin;
+  (void)exec;
+  if (memory) CallCuda(cudaPointerGetAttributes(&is, memory));
+  PetscCheck(is.device == gpu.device, PETSC_COMM_SELF, PETSC_ERR_ARG_INCOMP,
+             "PETSc keeps its data on GPU %d and kspgpu runs on GPU %d; set -kspgpu_device %d", is.device, gpu.device,
+             is.device);
+  PetscCall(PetscStreamGet(&petscs));
+  PetscCall(HandOver(petscs, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode GiveBack(Exec *exec)
+{
+  void *petscs;
+
+  PetscFunctionBegin;
+  (void)exec;
+  PetscCall(PetscStreamGet(&petscs));
+  PetscCall(HandOver(gpu.stream, petscs));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode RecordBegin(Exec *exec)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaStreamBeginCapture(gpu.stream, cudaStreamCaptureModeRelaxed));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode RecordEnd(Exec *exec, void **graph)
+{
+  cudaGraph_t     captured = NULL;
+  cudaGraphExec_t instance = NULL;
+
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  cudaError_t error = cudaStreamEndCapture(gpu.stream, &captured);
+  if (graph && !error) error = cudaGraphInstantiateWithFlags(&instance, captured, 0);
+  if (captured) (void)cudaGraphDestroy(captured);
+  if (graph) {
+    CallCuda(error);
+    *graph = instance;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Replay(Exec *exec, void *graph)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaGraphLaunch(graph, gpu.stream));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Discard(Exec *exec, void *graph)
+{
+  PetscFunctionBegin;
+  (void)exec;
+  ON_GPU();
+  CallCuda(cudaGraphExecDestroy(graph));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+void GpuQueueOperations(Backend *backend)
+{
+  backend->plan         = Plan;
+  backend->launch       = RunKernel;
+  backend->settle       = RunSettle;
+  backend->sort         = Sort;
+  backend->scan         = Scan;
+  backend->mark         = Mark;
+  backend->wait         = Wait;
+  backend->borrow       = Borrow;
+  backend->give_back    = GiveBack;
+  backend->record_begin = RecordBegin;
+  backend->record_end   = RecordEnd;
+  backend->replay       = Replay;
+  backend->discard      = Discard;
+}

@@ -1,0 +1,178 @@
+#include "exec/backend.h"
+
+#define AS_SUMS(Name, order, variants, sums, helper) sums,
+const int kernel_sums[KERNEL_COUNT] = {KERNELS(AS_SUMS)};
+
+/* Opened on first use and kept until PetscFinalize(). */
+static struct {
+  Exec      cuda, host[2];
+  PetscInt  device;
+  PetscBool tried_cuda, said_no_gpu;
+} execs;
+
+static PetscErrorCode TryCuda(const Settings *settings)
+{
+  PetscFunctionBegin;
+  if (!execs.tried_cuda) {
+#if KSPGPU_CUDA
+    PetscCall(CudaOpen(&execs.cuda, settings->device));
+#else
+    PetscCall(PetscStrncpy(execs.cuda.description, "this build has no CUDA", sizeof execs.cuda.description));
+#endif
+    execs.device     = settings->device;
+    execs.tried_cuda = PETSC_TRUE;
+  }
+  PetscCheck(!execs.cuda.backend || settings->device == execs.device, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONGSTATE,
+             "-kspgpu_device cannot change once this process uses a GPU");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* One rank speaks for the communicator. Solvers that each rank has to itself leave that to the node's first rank. */
+static PetscErrorCode ReportNoGpu(MPI_Comm comm, PetscBool required)
+{
+  const char *cause = execs.cuda.description;
+  PetscMPIInt rank, size, speaker;
+
+  PetscFunctionBegin;
+  PetscCallMPI(MPI_Comm_rank(comm, &rank));
+  PetscCallMPI(MPI_Comm_size(comm, &size));
+  speaker = execs.cuda.backend ? size : rank;
+  if (size > 1) PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &speaker, 1, MPI_INT, MPI_MIN, comm));
+  if (speaker == size) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCheck(!required, comm, PETSC_ERR_SUP_SYS, "-kspgpu_backend cuda, but rank %d has no usable GPU: %s", speaker,
+             execs.cuda.backend ? "run it alone for the cause" : cause);
+  if (rank == speaker && !execs.said_no_gpu && (size > 1 || !this_process.node_rank))
+    PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "kspgpu: no usable GPU (%s); solving on the CPU\n", cause));
+  execs.said_no_gpu = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, Exec **exec)
+{
+  Exec *chosen = &execs.host[settings->checking ? 1 : 0];
+
+  PetscFunctionBegin;
+  if (settings->backend != BACKEND_HOST) {
+    PetscCall(TryCuda(settings));
+    PetscCall(ReportNoGpu(comm, settings->backend == BACKEND_CUDA));
+    if (execs.cuda.backend) chosen = &execs.cuda;
+  }
+  if (!chosen->backend) PetscCall(HostOpen(chosen, settings->checking));
+  chosen->users++;
+  *exec = chosen;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecRelease(Exec **exec)
+{
+  Exec *released = *exec;
+
+  PetscFunctionBegin;
+  *exec = NULL;
+  if (released && !--released->users && released->backend->idle) PetscCall(released->backend->idle(released));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecFinalize(void)
+{
+  Exec *const all[] = {&execs.cuda, &execs.host[0], &execs.host[1]};
+
+  PetscFunctionBegin;
+  /* PETSc destroys some objects after this hook, such as those of PetscObjectRegisterDestroy(). */
+  for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(all); k++)
+    if (all[k]->backend && !all[k]->users) {
+      PetscCall(all[k]->backend->close(all[k]));
+      *all[k] = (Exec){0};
+    }
+  execs.tried_cuda = execs.cuda.backend ? PETSC_TRUE : PETSC_FALSE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecView(const Exec *exec, MPI_Comm comm, PetscViewer viewer)
+{
+  PetscMPIInt size;
+
+  PetscFunctionBegin;
+  PetscCallMPI(MPI_Comm_size(comm, &size));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  back end: %s%s\n", exec ? exec->description : "not chosen yet",
+                                   exec && size > 1 ? "; this and what follows are the first rank's" : ""));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes)
+{
+  PetscFunctionBegin;
+  if (bytes) PetscCall(exec->backend->copy(exec, transfer, to, from, bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecSet(Exec *exec, void *to, int byte, size_t bytes)
+{
+  PetscFunctionBegin;
+  if (bytes) PetscCall(exec->backend->set(exec, to, byte, bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecWait(Exec *exec)
+{
+  PetscFunctionBegin;
+  if (exec->backend->wait) PetscCall(exec->backend->wait(exec, ALL_WORK));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecSort(Arena *arena, uint64_t **keys, int count, int bits)
+{
+  uint64_t *spare;
+
+  PetscFunctionBegin;
+  if (count < 2) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(DeviceNew(arena, count, &spare));
+  PetscCall(arena->exec->backend->sort(arena->exec, keys, &spare, count, Max(bits, 1)));
+  PetscCall(ArenaFree(arena, &spare));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecScan(Exec *exec, int *counts, int n, int *total)
+{
+  PetscFunctionBegin;
+  PetscCall(ExecSet(exec, counts + n, 0, sizeof *counts));
+  PetscCall(exec->backend->scan(exec, counts, n + 1));
+  PetscCall(Download(exec, total, counts + n, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecBorrow(Exec *exec, const void *memory)
+{
+  PetscFunctionBegin;
+  PetscCall(exec->backend->borrow(exec, memory));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecReturn(Exec *exec)
+{
+  PetscFunctionBegin;
+  PetscCall(exec->backend->give_back(exec));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecLaunch(Exec *exec, Launch launch, const void *args)
+{
+  PetscFunctionBegin;
+  PetscCall(exec->backend->plan(exec, &launch));
+  if (launch.blocks) PetscCall(exec->backend->launch(exec, &launch, args));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+int LanesFor(double work)
+{
+  int lanes = 1;
+  while (lanes < MAX_LANES && lanes < work) lanes *= 2;
+  return lanes;
+}
+
+int BitsFor(int64_t count)
+{
+  int bits = 0;
+  while (((int64_t)1 << bits) < count) bits++;
+  return bits;
+}

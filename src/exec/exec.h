@@ -1,0 +1,84 @@
+/* A place to compute: its memory, copies, kernels and library routines. Work is queued in order, and only calls that
+   return data to the host wait for it. */
+#pragma once
+#include "base/process.h"
+#include "base/settings.h"
+#include "kernels/launch.h"
+
+_Static_assert(sizeof(Scalar) == sizeof(PetscScalar) && sizeof(Real) == sizeof(PetscReal),
+               "kspgpu_config.h does not match this PETSc");
+
+typedef struct Backend Backend;
+
+typedef struct {
+  const Backend *backend;
+  char           description[320];
+  PetscBool      is_host, checking;
+  int            threads;     /* how many run at once; 1 where nothing is gained from independent rows */
+  double         level_bytes; /* what memory could deliver while a row waits for another */
+  const int    **signal;      /* see Settle */
+  int            users;
+} Exec;
+
+/* Collective, so that one rank can say for all that there is no GPU. */
+PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, Exec **exec);
+PetscErrorCode ExecRelease(Exec **exec);
+PetscErrorCode ExecFinalize(void);
+/* `exec` may be null. */
+PetscErrorCode ExecView(const Exec *exec, MPI_Comm comm, PetscViewer viewer);
+
+/* An arena owns allocations, so that nothing leaks when a call fails half way. */
+typedef struct Allocation Allocation;
+typedef struct {
+  Exec       *exec;
+  Allocation *first;
+  size_t      bytes;
+} Arena;
+
+/* Pinned memory is the host's, but kernels can use it too. Plain memory is the host's alone. */
+typedef enum { MEMORY_DEVICE, MEMORY_PINNED, MEMORY_PLAIN } Memory;
+
+PetscErrorCode ArenaAllocate(Arena *arena, Memory memory, size_t bytes, void *pointer);
+PetscErrorCode ArenaAllocateFilled(Arena *arena, size_t bytes, int byte, void *pointer);
+PetscErrorCode ArenaFree(Arena *arena, void *pointer);
+void           ArenaClear(Arena *arena);
+
+#define DeviceNew(arena, count, p)          ArenaAllocate(arena, MEMORY_DEVICE, (size_t)(count) * sizeof **(p), p)
+#define PinnedNew(arena, count, p)          ArenaAllocate(arena, MEMORY_PINNED, (size_t)(count) * sizeof **(p), p)
+#define HostNew(arena, count, p)            ArenaAllocate(arena, MEMORY_PLAIN, (size_t)(count) * sizeof **(p), p)
+#define DeviceFilled(arena, count, byte, p) ArenaAllocateFilled(arena, (size_t)(count) * sizeof **(p), byte, p)
+
+/* An arena that is cleared on every way out of its scope. */
+#define SCRATCH(name, on) __attribute__((cleanup(ArenaClear))) Arena name = {.exec = (on)}
+
+typedef enum { TO_DEVICE, TO_HOST, WITHIN_DEVICE } Transfer;
+
+PetscErrorCode ExecCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes);
+PetscErrorCode ExecSet(Exec *exec, void *to, int byte, size_t bytes);
+PetscErrorCode ExecWait(Exec *exec);
+
+#define Upload(exec, to, from, count)     ExecCopy(exec, TO_DEVICE, to, from, (size_t)(count) * sizeof *(to))
+#define Download(exec, to, from, count)   ExecCopy(exec, TO_HOST, to, from, (size_t)(count) * sizeof *(to))
+#define DeviceCopy(exec, to, from, count) ExecCopy(exec, WITHIN_DEVICE, to, from, (size_t)(count) * sizeof *(to))
+
+/* Sorts by the low `bits` bits. *keys may come back as another allocation of the arena. */
+PetscErrorCode ExecSort(Arena *arena, uint64_t **keys, int count, int bits);
+/* Replaces counts[0..n] by the sums before each, and returns the last. counts[n] is not added. */
+PetscErrorCode ExecScan(Exec *exec, int *counts, int n, int *total);
+
+/* Bracket work on device memory that PETSc owns, ordering it against PETSc's own. */
+PetscErrorCode ExecBorrow(Exec *exec, const void *memory);
+PetscErrorCode ExecReturn(Exec *exec);
+
+PetscErrorCode ExecLaunch(Exec *exec, Launch launch, const void *args);
+
+/* Run a kernel on `count` items, with `n` lanes each. Its arguments are given whole or as initializers. */
+#define RunWith(exec, Name, count, n, args)                                                                            \
+  ExecLaunch(exec, (Launch){.kernel = KERNEL_##Name, .items = (count), .lanes = (n)}, (const Name##Args *){args})
+#define RunLanes(exec, Name, count, n, ...) RunWith(exec, Name, count, n, (&(Name##Args){__VA_ARGS__}))
+#define Run(exec, Name, count, ...)         RunLanes(exec, Name, count, 1, __VA_ARGS__)
+
+/* The fewest lanes that cover `work` pieces at once, up to MAX_LANES. */
+int LanesFor(double work);
+/* The bits that numbers below `count` need. */
+int BitsFor(int64_t count);

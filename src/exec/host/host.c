@@ -1,0 +1,164 @@
+/* The back end that runs every kernel as a loop on the calling thread.
+
+   A serial loop hides a row that reads what another row of the same kernel writes, and memory that is read before
+   it is written. The checking mode exposes both: free rows run backwards, and new memory is full of NaNs. It also
+   claims a GPU's width, so that orderings and formats are chosen as they would be there. */
+#include "exec/backend.h"
+
+static PetscErrorCode Allocate(Exec *exec, Memory memory, size_t bytes, void **pointer)
+{
+  PetscFunctionBegin;
+  (void)memory;
+  PetscCall(PetscMalloc(bytes, pointer));
+  if (exec->checking) memset(*pointer, PENDING_BYTE, bytes);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Release(Exec *exec, Memory memory, void *pointer)
+{
+  PetscFunctionBegin;
+  (void)exec, (void)memory;
+  PetscCall(PetscFree(pointer));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Copy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes)
+{
+  (void)exec, (void)transfer;
+  return PetscMemcpy(to, from, bytes);
+}
+
+static PetscErrorCode Set(Exec *exec, void *to, int byte, size_t bytes)
+{
+  (void)exec;
+  memset(to, byte, bytes);
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode Plan(Exec *exec, Launch *launch)
+{
+  (void)exec;
+  launch->blocks = launch->items > 0;
+  return PETSC_SUCCESS;
+}
+
+/* The arguments are copied so that the compiler knows that no row changes them. Scalar storage gets loops of its
+   own, and blocks share one. */
+#define DEFINE_LOOP(Name, order, variants, nsums, helper)                                                              \
+  ROW void Name##Loop(const Launch *launch, const Name##Args args, int variant, bool reversed, int batch)              \
+  {                                                                                                                    \
+    Scalar sums[MAX_SUMS] = {0};                                                                                       \
+    for (int k = 0, n = launch->items; k < n; k++)                                                                     \
+      Name(&args,                                                                                                      \
+           (Item){.i = reversed ? n - 1 - k : k, .lanes = 1, .batch = batch, .variant = variant, .sums = sums});       \
+    for (int s = 0; launch->partials && s < (nsums); s++) launch->partials[batch * (nsums) + s] = sums[s];             \
+  }                                                                                                                    \
+  static void Name##Run(const Launch *launch, const void *args, bool checking, int batch)                              \
+  {                                                                                                                    \
+    const Name##Args *a        = args;                                                                                 \
+    const bool        reversed = (order) == DESCENDING || ((order) == ANY_ORDER && checking);                          \
+    if ((variants) == 1 || !launch->variant) Name##Loop(launch, *a, 0, reversed, batch);                               \
+    else if ((int)(variants) > BLOCK_VARIANTS && launch->variant == BLOCK_VARIANTS)                                    \
+      Name##Loop(launch, *a, BLOCK_VARIANTS, reversed, batch);                                                         \
+    else Name##Loop(launch, *a, launch->variant, reversed, batch);                                                     \
+  }
+KERNELS(DEFINE_LOOP)
+
+static PetscErrorCode RunKernel(Exec *exec, const Launch *launch, const void *args)
+{
+#define AS_LOOP(Name, ...) Name##Run,
+  static void (*const loops[KERNEL_COUNT])(const Launch *, const void *, bool, int) = {KERNELS(AS_LOOP)};
+
+  if (launch->stop && *launch->stop) return PETSC_SUCCESS;
+  for (int batch = 0; batch < Max(launch->batches, 1); batch++)
+    loops[launch->kernel](launch, args, exec->checking, batch);
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode RunSettle(Exec *exec, const Settle *settle)
+{
+  (void)exec;
+  if (Signalled(settle, true)) return PETSC_SUCCESS;
+  for (const Segment *g = settle->segment; g < settle->segment + settle->segments; g++)
+    for (int64_t s = 0; s < g->sums; s++)
+      g->to[s] = (g->parts[0] ? g->from[0][s] : 0) + (g->parts[1] ? g->from[1][s] : 0);
+  RunScalarStep(settle->function, settle->state);
+  (void)Signalled(settle, true);
+  return PETSC_SUCCESS;
+}
+
+/* A radix sort, least significant digit first. */
+static PetscErrorCode Sort(Exec *exec, uint64_t **keys, uint64_t **spare, int count, int bits)
+{
+  enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+
+  (void)exec;
+  for (int shift = 0; shift < bits; shift += DIGIT_BITS) {
+    uint64_t *from = *keys, *to = *spare;
+    int       next[DIGITS + 1] = {0};
+    for (int k = 0; k < count; k++) next[(from[k] >> shift) % DIGITS + 1]++;
+    for (int d = 0; d < DIGITS; d++) next[d + 1] += next[d];
+    for (int k = 0; k < count; k++) to[next[(from[k] >> shift) % DIGITS]++] = from[k];
+    *keys  = to;
+    *spare = from;
+  }
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode Scan(Exec *exec, int *counts, int count)
+{
+  (void)exec;
+  for (int k = 0, sum = 0; k < count; k++) {
+    sum += counts[k];
+    counts[k] = sum - counts[k];
+  }
+  return PETSC_SUCCESS;
+}
+
+/* Stands in for cuSPARSE's SpSV, so that the steps around it run without a GPU. */
+static PetscErrorCode Substitute(Exec *exec, const LibrarySolve *solve, PetscBool upper)
+{
+  const Csr *A = &solve->matrix;
+
+  (void)exec;
+  for (int k = 0; k < A->rows; k++) {
+    const int i   = upper ? A->rows - 1 - k : k;
+    Scalar    sum = solve->in[i];
+    for (int e = A->start[i]; e < A->start[i + 1]; e++)
+      if (upper ? A->column[e] > i : A->column[e] < i) sum -= A->value[e] * solve->out[A->column[e]];
+    solve->out[i] = sum;
+  }
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode Close(Exec *exec)
+{
+  return PetscFree(exec->signal);
+}
+
+PetscErrorCode HostOpen(Exec *exec, PetscBool checking)
+{
+  static const Backend backend = {.close         = Close,
+                                  .allocate      = Allocate,
+                                  .release       = Release,
+                                  .copy          = Copy,
+                                  .set           = Set,
+                                  .plan          = Plan,
+                                  .launch        = RunKernel,
+                                  .settle        = RunSettle,
+                                  .sort          = Sort,
+                                  .scan          = Scan,
+                                  .solve_library = "CSR substitution (cuSPARSE's stand-in on the host)",
+                                  .solve         = Substitute};
+
+  PetscFunctionBegin;
+  *exec = (Exec){.is_host = PETSC_TRUE, .checking = checking, .threads = 1};
+  if (checking) {
+    exec->threads     = 132 * 2048;
+    exec->level_bytes = 4.8e6;
+  }
+  PetscCall(PetscStrncpy(exec->description, checking ? "host (checking)" : "host", sizeof exec->description));
+  PetscCall(PetscNew(&exec->signal));
+  exec->backend = &backend;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,151 @@
+/* What a back end hands to a row function, and how rows and their lanes talk to each other.
+
+   On a GPU, up to 32 lanes share an item and all items run at once, so a row waits for the rows it depends on.
+   The host runs one lane and takes ordered items in turn: what a row would wait for is always there. */
+#pragma once
+#include "kernels/scalar.h"
+
+typedef struct {
+  int      i;           /* the item, usually a row */
+  int      lane, lanes; /* this thread among those that share the item */
+  int      batch;       /* which group of sums, in a kernel that has several */
+  int      variant;     /* a compile-time constant: see kernels/table.h */
+  unsigned group, warp; /* thread masks of the item's lanes and of the warp's items */
+  Scalar  *sums;        /* this thread's share of the kernel's sums */
+} Item;
+
+/* A word that no finished computation stores: all bytes 0xFF, which as a Real is a NaN. */
+#if KSPGPU_SINGLE
+typedef uint32_t RealBits;
+#else
+typedef uint64_t RealBits;
+#endif
+enum { PENDING_BYTE = 0xFF };
+
+ROW RealBits BitsOf(Real v)
+{
+  RealBits bits;
+  memcpy(&bits, &v, sizeof bits);
+  return bits;
+}
+
+ROW Real RealOf(RealBits bits)
+{
+  Real v;
+  memcpy(&v, &bits, sizeof v);
+  return v;
+}
+
+ROW bool LooksPending(Real v)
+{
+  return (uint32_t)(BitsOf(v) >> (8 * sizeof v - 32)) == UINT32_MAX;
+}
+
+ROW void MarkPending(Scalar *at)
+{
+  *at = MAKE_SCALAR(RealOf(~(RealBits)0), RealOf(~(RealBits)0));
+}
+
+ROW bool IsPending(Scalar v)
+{
+  return ON_DEVICE && (LooksPending(REAL_PART(v)) || (KSPGPU_COMPLEX && LooksPending(IMAGINARY_PART(v))));
+}
+
+#if defined(__CUDACC__)
+  #include <cuda/atomic>
+
+template <class T> using Shared = cuda::atomic_ref<T, cuda::thread_scope_device>;
+
+  #define PEEK(at)    Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*Writable(at)).load(cuda::memory_order_relaxed)
+  #define POKE(at, v) Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).store(v, cuda::memory_order_relaxed)
+  #define ATOMIC_MAX(at, v)                                                                                            \
+    Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).fetch_max(v, cuda::memory_order_relaxed)
+  #define LANE_SYNC(item)      __syncwarp((item).group)
+  #define ANY_IN_WARP(item, c) __any_sync((item).warp, c)
+  #define RAISE_FLAG(at)       Shared<int>(*(at)).store(1, cuda::memory_order_release)
+
+template <class T> ROW T *Writable(const T *at)
+{
+  return const_cast<T *>(at);
+}
+
+/* Returns once the flag is up, with everything written before RAISE_FLAG visible. */
+ROW void AwaitFlag(int *at)
+{
+  while (!PEEK(at)) {
+  }
+  (void)Shared<int>(*at).load(cuda::memory_order_acquire);
+}
+
+ROW Real LaneSumReal(Item item, Real v)
+{
+  for (int gap = item.lanes / 2; gap; gap /= 2) v += __shfl_xor_sync(item.group, v, gap);
+  return v;
+}
+
+/* Loads data that is read once a pass, so that it does not push the vectors out of the cache. */
+template <class T> ROW T Streamed(const T *at)
+{
+  return __ldcs(at);
+}
+  #if KSPGPU_COMPLEX
+ROW thrust::complex<float> Streamed(const thrust::complex<float> *at)
+{
+  const float2 v = __ldcs((const float2 *)at);
+  return {v.x, v.y};
+}
+
+ROW thrust::complex<double> Streamed(const thrust::complex<double> *at)
+{
+  const double2 v = __ldcs((const double2 *)at);
+  return {v.x, v.y};
+}
+  #endif
+  #define STREAMED(at) Streamed(at)
+#else
+  #define PEEK(at)             (*(at))
+  #define POKE(at, v)          (*(at) = (v))
+  #define ATOMIC_MAX(at, v)    (*(at) = (v) > *(at) ? (v) : *(at))
+  #define LANE_SYNC(item)      ((void)(item))
+  #define ANY_IN_WARP(item, c) (c)
+  #define RAISE_FLAG(at)       (*(at) = 1)
+  #define STREAMED(at)         (*(at))
+
+ROW void AwaitFlag(const int *at)
+{
+  (void)at;
+}
+
+ROW Real LaneSumReal(Item item, Real v)
+{
+  (void)item;
+  return v;
+}
+#endif
+
+/* Most rows do not raise a maximum, and looking first spares them the atomic. */
+#define RAISE_TO(at, v)                                                                                                \
+  do {                                                                                                                 \
+    if ((v) > *(at)) ATOMIC_MAX(at, v);                                                                                \
+  } while (0)
+
+ROW Scalar LaneSum(Item item, Scalar v)
+{
+  const Real re = LaneSumReal(item, REAL_PART(v));
+  return MAKE_SCALAR(re, KSPGPU_COMPLEX ? LaneSumReal(item, IMAGINARY_PART(v)) : (Real)0);
+}
+
+ROW Scalar Peek(const Scalar *at)
+{
+  const Real *part = (const Real *)at;
+  return MAKE_SCALAR(PEEK(part), KSPGPU_COMPLEX ? PEEK(part + SCALAR_PARTS - 1) : (Real)0);
+}
+
+/* Stores a value that other rows wait for. A NaN with the pending pattern would block them, so it becomes another. */
+ROW void Publish(Scalar *at, Scalar v)
+{
+  Real *part = (Real *)at;
+  if (IsPending(v)) v = MAKE_SCALAR((Real)NAN, (Real)NAN);
+  POKE(part, REAL_PART(v));
+  if (KSPGPU_COMPLEX) POKE(part + SCALAR_PARTS - 1, IMAGINARY_PART(v));
+}

@@ -1,0 +1,155 @@
+/* The one storage scheme behind csr, bsr, sell and hyb, and its row product.
+
+   Block rows are cut into slices of H = 2^shift rows, each padded to its longest row. H = 1 is CSR. In a slice of
+   width W, entry k of row l has its column at k H + l. The slice's H bs scalar rows form bs groups of H, and value j
+   of entry k in row l of group g is at ((g bs + j) W + k) H + l. With 32 / H lanes a row, a warp then reads 32
+   neighbouring values at a time, at any block size.
+
+   A row far longer than the rest is left out of its slice and cut into chunks, which are the rows of `tail`. */
+#pragma once
+#include "kernels/csr.h"
+
+enum { CHUNK_WIDTH = 256, PADDING = -1 };
+
+typedef struct {
+  int   shift;
+  int  *start; /* the sum of the widths before each slice */
+  int  *column;
+  void *value; /* Scalar or Compact */
+} Slices;
+
+typedef struct {
+  int     bs;
+  Slices  body, tail;
+  int    *chunks;  /* each row's first chunk; null without long rows */
+  Scalar *partial; /* the sums of the chunks' scalar rows; pending between kernels */
+} Sliced;
+
+/* Kernels on sliced storage have a variant for each tuned block size, one for all others, and as many again for
+   Compact values. */
+enum { TUNED_BLOCKS = 8, BLOCK_VARIANTS = TUNED_BLOCKS + 1, COMPACT_VARIANTS = 2 * BLOCK_VARIANTS };
+
+/* How many values of a block's row are held in registers at a time. */
+ROW int UnrolledWidth(int variant)
+{
+  return variant % BLOCK_VARIANTS == TUNED_BLOCKS ? 1 : variant % BLOCK_VARIANTS + 1;
+}
+
+ROW int BlockSize(int variant, int bs)
+{
+  return variant % BLOCK_VARIANTS == TUNED_BLOCKS ? bs : UnrolledWidth(variant);
+}
+
+/* One scalar row: entry k has column[k << shift], and its value j is at value + ((j width + k) << shift). */
+typedef struct {
+  size_t column, value;
+  int    width;
+} Span;
+
+ROW Span SpanOf(const Slices *s, int bs, int row)
+{
+  const int    node = (int)((unsigned)row / (unsigned)bs), slice = node >> s->shift, mask = (1 << s->shift) - 1;
+  const int    local = row - (slice << s->shift) * bs, width = s->start[slice + 1] - s->start[slice];
+  const size_t first = (size_t)s->start[slice] << s->shift;
+  const size_t group = bs == 1 ? 0 : (size_t)(local >> s->shift) * bs * width;
+  const Span   span  = {first + (node & mask), first * bs * bs + (group << s->shift) + (local & mask), width};
+  return span;
+}
+
+/* This lane's share of a row times x. With `waits`, x is being written by earlier rows of the same kernel.
+   Entries go in batches, so that a batch's loads are all in flight together. */
+ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar *x, bool waits)
+{
+  const int      B = UnrolledWidth(item.variant), batch = !ON_DEVICE ? 1 : B == 1 ? 4 : B <= 3 ? 2 : 1;
+  const int     *column  = s->column + span.column;
+  const Scalar  *full    = (const Scalar *)s->value + span.value;
+  const Compact *compact = (const Compact *)s->value + span.value;
+  Scalar         sum     = ZERO;
+  for (int k = item.lane; k < span.width; k += batch * item.lanes)
+    for (int j = 0; j < bs; j += B) {
+      int     col[4];
+      Compact small[TUNED_BLOCKS];
+      Scalar  value[TUNED_BLOCKS], input[TUNED_BLOCKS];
+      UNROLL
+      for (int u = 0; u < batch; u++) {
+        const int  entry  = k + u * item.lanes;
+        const bool inside = entry < span.width;
+        col[u]            = inside ? STREAMED(column + (entry << s->shift)) : PADDING;
+        UNROLL
+        for (int b = 0; b < B; b++) {
+          const int at = ((j + b) * span.width + entry) << s->shift;
+          if (item.variant >= BLOCK_VARIANTS) small[u * B + b] = inside ? STREAMED(compact + at) : (Compact)0;
+          else value[u * B + b] = inside ? STREAMED(full + at) : ZERO;
+        }
+      }
+      /* The first look may come from a stale cache line, but each value is written once: stale means pending. */
+      bool pending = false;
+      UNROLL
+      for (int t = 0; t < batch * B; t++) input[t] = col[t / B] == PADDING ? ZERO : x[col[t / B] * bs + j + t % B];
+      UNROLL
+      for (int t = 0; t < batch * B; t++) pending |= waits && IsPending(input[t]);
+      while (pending) {
+        UNROLL
+        for (int t = 0; t < batch * B; t++)
+          if (IsPending(input[t])) input[t] = Peek(x + (col[t / B] * bs + j + t % B));
+        pending = false;
+        UNROLL
+        for (int t = 0; t < batch * B; t++) pending |= IsPending(input[t]);
+      }
+      UNROLL
+      for (int t = 0; t < batch * B; t++)
+        sum += (item.variant >= BLOCK_VARIANTS ? (Scalar)small[t] : value[t]) * input[t];
+    }
+  return sum;
+}
+
+ROW Scalar ChunkTimes(const Sliced *A, Item item, int chunk_row, const Scalar *x, bool waits)
+{
+  const int bs = BlockSize(item.variant, A->bs);
+  return LaneSum(item, SpanTimes(&A->tail, bs, SpanOf(&A->tail, bs, chunk_row), item, x, waits));
+}
+
+/* On a GPU, helper warps sum the chunks beside the rows. The host sums a chunk when its row asks. */
+ROW void HelpWithChunk(const Sliced *A, Item item, const Scalar *x, bool waits)
+{
+  const Scalar sum = ChunkTimes(A, item, item.i, x, waits);
+  if (!item.lane) Publish(A->partial + item.i, sum);
+}
+
+ROW Scalar TailTimes(const Sliced *A, int bs, Item item, const Scalar *x)
+{
+  const int node = item.i / bs, r = item.i % bs, last = A->chunks[node + 1], batch = ON_DEVICE ? 4 : 1;
+  Scalar    sum = ZERO;
+  for (int first = A->chunks[node] + item.lane; first < last; first += batch * item.lanes) {
+    Scalar part[4];
+    UNROLL
+    for (int u = 0; u < batch; u++) {
+      const int chunk = first + u * item.lanes;
+      if (chunk >= last) part[u] = ZERO;
+      else part[u] = ON_DEVICE ? Peek(A->partial + (chunk * bs + r)) : ChunkTimes(A, item, chunk * bs + r, x, false);
+    }
+    UNROLL
+    for (int u = 0; u < batch; u++) {
+      const int chunk = first + u * item.lanes;
+      while (IsPending(part[u])) part[u] = Peek(A->partial + (chunk * bs + r));
+      if (chunk < last) MarkPending(A->partial + (chunk * bs + r));
+      sum += part[u];
+    }
+  }
+  return sum;
+}
+
+/* Opening a row apart from multiplying it lets the caller's own loads overlap the look-up. */
+ROW Span OpenRow(const Sliced *A, Item item)
+{
+  return SpanOf(&A->body, BlockSize(item.variant, A->bs), item.i);
+}
+
+/* Scalar row item.i times x, on every lane. */
+ROW Scalar RowTimes(const Sliced *A, Span span, Item item, const Scalar *x, bool waits)
+{
+  const int bs  = BlockSize(item.variant, A->bs);
+  Scalar    sum = SpanTimes(&A->body, bs, span, item, x, waits);
+  if (A->chunks) sum += TailTimes(A, bs, item, x);
+  return LaneSum(item, sum);
+}

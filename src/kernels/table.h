@@ -1,0 +1,80 @@
+/* Every kernel and every scalar step. Each back end expands these two lists into its own loops. */
+#pragma once
+#include "kernels/cg.h"
+#include "kernels/diagonal.h"
+#include "kernels/ordering.h"
+#include "kernels/pack.h"
+#include "kernels/pattern.h"
+#include "kernels/vector.h"
+
+/* An item of an ASCENDING or DESCENDING kernel may wait for those before it. */
+typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
+
+#define NoHelper(args, item) ((void)(args), (void)(item))
+
+/* X(row function, order, number of variants, number of sums, helper function). The arguments' type is named after
+   the function. Helpers are extra items that a GPU runs beside the rows, a warp each. */
+#define KERNELS(X)                                                                                                     \
+  X(Product, ANY_ORDER, BLOCK_VARIANTS, 2, ProductHelper)                                                              \
+  X(Forward, ASCENDING, COMPACT_VARIANTS, 1, ForwardHelper)                                                            \
+  X(Backward, DESCENDING, COMPACT_VARIANTS, 2, BackwardHelper)                                                         \
+  X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, NoHelper)                                                                     \
+  X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoHelper)                                                                 \
+  X(Gather, ANY_ORDER, 1, 0, NoHelper)                                                                                 \
+  X(Fill, ANY_ORDER, 1, 0, NoHelper)                                                                                   \
+  X(PlaceRows, ANY_ORDER, 1, 0, NoHelper)                                                                              \
+  X(BasisDots, ANY_ORDER, 1, BASIS_BATCH, NoHelper)                                                                    \
+  X(BasisCombine, ANY_ORDER, 1, 1, NoHelper)                                                                           \
+  X(BasisStore, ANY_ORDER, 1, 0, NoHelper)                                                                             \
+  X(ListKeys, ANY_ORDER, 1, 0, NoHelper)                                                                               \
+  X(FlagNewKeys, ANY_ORDER, 1, 0, NoHelper)                                                                            \
+  X(KeysToColumns, ANY_ORDER, 1, 0, NoHelper)                                                                          \
+  X(KeysToStarts, ANY_ORDER, 1, 0, NoHelper)                                                                           \
+  X(CheckShape, ANY_ORDER, 1, 0, NoHelper)                                                                             \
+  X(GatherValues, ANY_ORDER, 1, 0, NoHelper)                                                                           \
+  X(CheckBlocks, ANY_ORDER, 1, 0, NoHelper)                                                                            \
+  X(CompressPattern, ANY_ORDER, 1, 0, NoHelper)                                                                        \
+  X(ExpandPattern, ANY_ORDER, 1, 0, NoHelper)                                                                          \
+  X(BlocksToRows, ANY_ORDER, 1, 0, NoHelper)                                                                           \
+  X(Narrow, ANY_ORDER, 1, 0, NoHelper)                                                                                 \
+  X(Measure, ANY_ORDER, 1, 0, NoHelper)                                                                                \
+  X(Pack, ANY_ORDER, 1, 0, NoHelper)                                                                                   \
+  X(LabelRows, ASCENDING, 1, 0, NoHelper)                                                                              \
+  X(WeighOrders, ANY_ORDER, 1, 0, NoHelper)                                                                            \
+  X(RowKeys, ANY_ORDER, 1, 0, NoHelper)                                                                                \
+  X(KeysToOrder, ANY_ORDER, 1, 0, NoHelper)                                                                            \
+  X(PrepareRows, ANY_ORDER, 1, 0, NoHelper)                                                                            \
+  X(Eliminate, ASCENDING, 2, 0, NoHelper)                                                                              \
+  X(InvertDiagonal, ANY_ORDER, 1, 0, NoHelper)                                                                         \
+  X(Reciprocal, ANY_ORDER, 1, 0, NoHelper)                                                                             \
+  X(TransposeBlocks, ANY_ORDER, 1, 0, NoHelper)                                                                        \
+  X(BlockRoots, ANY_ORDER, 1, 0, NoHelper)                                                                             \
+  X(NormalizeFactors, ANY_ORDER, 1, 0, NoHelper)
+
+/* X(function, its state). One thread runs it once the sums before it are complete. */
+#define SCALAR_STEPS(X)                                                                                                \
+  X(CgJudge, CgState)                                                                                                  \
+  X(CgBeta, CgState)                                                                                                   \
+  X(CgJudgeAndBeta, CgState)                                                                                           \
+  X(CgAlpha, CgState)
+
+#define AS_KERNEL_ID(Name, ...) KERNEL_##Name,
+#define AS_SCALAR_ID(Name, ...) SCALAR_##Name,
+typedef enum { KERNELS(AS_KERNEL_ID) KERNEL_COUNT } KernelId;
+typedef enum { SCALAR_NOTHING, SCALAR_STEPS(AS_SCALAR_ID) SCALAR_COUNT } ScalarId;
+
+/* The host fills in what the device reads, so the two compilers must agree on every layout. A back end compares this
+   number, as each of them computes it. */
+#define ADD_ARGS_LAYOUT(Name, ...)    +(KERNEL_##Name + 1) * (sizeof(Name##Args) + 1000 * __alignof__(Name##Args))
+#define ADD_STATE_LAYOUT(Name, State) +SCALAR_##Name *(sizeof(State) + 1000 * __alignof__(State))
+#define LAYOUT_CHECKSUM               (sizeof(Scalar) KERNELS(ADD_ARGS_LAYOUT) SCALAR_STEPS(ADD_STATE_LAYOUT))
+
+ROW void RunScalarStep(int id, void *state)
+{
+  switch (id) {
+#define AS_SCALAR_CASE(Name, State)                                                                                    \
+  case SCALAR_##Name: (void)Name((State *)state); break;
+    SCALAR_STEPS(AS_SCALAR_CASE)
+  default: break;
+  }
+}

@@ -1,0 +1,130 @@
+#include "ksp/solver.h"
+
+static int Clamped(PetscInt64 count)
+{
+  return (int)PetscMin(count, INT32_MAX - 1);
+}
+
+void ReportPrepare(Solver *s, Control *control)
+{
+  static const NormKind kinds[KSP_NORM_MAX] = {[KSP_NORM_NONE]             = NORM_IS_NONE,
+                                               [KSP_NORM_PRECONDITIONED]   = NORM_IS_PRECONDITIONED,
+                                               [KSP_NORM_UNPRECONDITIONED] = NORM_IS_UNPRECONDITIONED,
+                                               [KSP_NORM_NATURAL]          = NORM_IS_NATURAL};
+  KSP                   ksp                 = s->ksp;
+
+  control->norm       = kinds[ksp->normtype];
+  control->first_norm = Clamped(ksp->chknorm);
+  ksp->reason         = KSP_CONVERGED_ITERATING;
+  ksp->its            = 0;
+  s->norms_seen       = 0;
+  s->host_tests       = PETSC_TRUE;
+}
+
+static PetscErrorCode Announce(Solver *s)
+{
+  KSP ksp = s->ksp;
+
+  PetscFunctionBegin;
+  PetscCall(KSPLogResidualHistory(ksp, ksp->rnorm));
+  if (s->method->tests_first) PetscCall(KSPLogErrorHistory(ksp));
+  PetscCall(KSPMonitor(ksp, ksp->its, ksp->rnorm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Report(Program *program, void *args)
+{
+  Solver *s   = *(Solver **)args;
+  KSP     ksp = s->ksp;
+  Control c;
+
+  PetscFunctionBegin;
+  PetscCall(Download(s->exec, &c, s->state, 1));
+  if (c.norms == s->norms_seen) PetscFunctionReturn(PETSC_SUCCESS);
+  s->norms_seen = c.norms;
+  ksp->its      = c.judged_its;
+  ksp->rnorm    = c.rnorm;
+
+  const bool tests_first = s->method->tests_first && ksp->its;
+  if (!tests_first) PetscCall(Announce(s));
+  PetscCall(ksp->converged(ksp, ksp->its, c.rnorm, &ksp->reason, ksp->cnvP));
+  if (!ksp->reason && ksp->its >= ksp->max_it && (ksp->its || s->method->tests_first)) ksp->reason = KSP_DIVERGED_ITS;
+  /* Once there is a reason, KSPBuildSolution() reads vec_sol without asking the method. */
+  if (tests_first && ksp->reason) PetscCall(SolverStoreSolution(s, ksp->vec_sol));
+  if (tests_first && (ksp->reason || c.ending || !c.provisional)) PetscCall(Announce(s));
+  if (ksp->reason) program->stopped = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddReport(Solver *s, Program *program)
+{
+  PetscFunctionBegin;
+  if (s->host_tests) PetscCall(ProgramCall(program, AFTER_ALL_ALWAYS, Report, (const void *)&s, sizeof(Solver *)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* KSPConvergedDefault() has worked out the thresholds at iteration 0. */
+PetscErrorCode ReportHandOver(Solver *s)
+{
+  KSP        ksp      = s->ksp;
+  const bool skips    = ksp->converged == KSPConvergedSkip;
+  const bool ordinary = ksp->converged == KSPConvergedDefault;
+
+  PetscFunctionBegin;
+  if (ksp->numbermonitors || ksp->err_hist || !(skips || ordinary)) PetscFunctionReturn(PETSC_SUCCESS);
+  Test test = {.active         = true,
+               .converged      = ksp->ttol,
+               .absolute       = ksp->abstol,
+               .diverged       = ksp->divtol * ksp->rnorm0,
+               .first_tested   = Clamped(PetscMax(ksp->chknorm + (PetscInt64)1, KSPMinimumIterations(ksp))),
+               .max_it         = Clamped(ksp->max_it),
+               .accepts_max_it = skips || ((KSPConvergedDefaultCtx *)ksp->cnvP)->convmaxits};
+  if (skips || ksp->normtype == KSP_NORM_NONE) test.first_tested = INT32_MAX;
+  if (ksp->res_hist)
+    test.history_room = Min(Clamped((PetscInt64)(ksp->res_hist_max - ksp->res_hist_len)), Max(test.max_it, 1));
+  PetscCall(ArenaFree(&s->arena, &s->history));
+  if (test.history_room) PetscCall(DeviceNew(&s->arena, test.history_room, &s->history));
+  test.history = s->history;
+  PetscCall(Upload(s->exec, &((Control *)s->state)->test, &test, 1));
+  s->host_tests = PETSC_FALSE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* PETSc's check tells a failed preconditioner, on any rank, from a NaN of another origin. */
+static PetscErrorCode ReportNotFinite(KSP ksp)
+{
+  const PetscReal rnorm = ksp->rnorm, flagged = PetscIsInfOrNanReal(rnorm) ? rnorm : (PetscReal)NAN;
+
+  PetscFunctionBegin;
+  KSPCheckNorm(ksp, flagged);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ReportEnding(Solver *s, const Control *c)
+{
+  static const KSPConvergedReason reasons[ENDINGS] = {[ENDED_RTOL]               = KSP_CONVERGED_RTOL,
+                                                      [ENDED_ATOL]               = KSP_CONVERGED_ATOL,
+                                                      [ENDED_ITS_ACCEPTED]       = KSP_CONVERGED_ITS,
+                                                      [ENDED_HAPPILY]            = KSP_CONVERGED_HAPPY_BREAKDOWN,
+                                                      [ENDED_NEGATIVE_CURVATURE] = KSP_CONVERGED_NEG_CURVE,
+                                                      [ENDED_STEP_LENGTH]        = KSP_CONVERGED_STEP_LENGTH,
+                                                      [ENDED_ITS]                = KSP_DIVERGED_ITS,
+                                                      [ENDED_DTOL]               = KSP_DIVERGED_DTOL,
+                                                      [ENDED_NOT_FINITE]         = KSP_DIVERGED_NANORINF,
+                                                      [ENDED_BREAKDOWN]          = KSP_DIVERGED_BREAKDOWN,
+                                                      [ENDED_BREAKDOWN_BICG]     = KSP_DIVERGED_BREAKDOWN_BICG,
+                                                      [ENDED_SINGULAR]           = KSP_DIVERGED_NULL,
+                                                      [ENDED_INDEFINITE_PC]      = KSP_DIVERGED_INDEFINITE_PC,
+                                                      [ENDED_INDEFINITE_MAT]     = KSP_DIVERGED_INDEFINITE_MAT};
+  KSP                             ksp              = s->ksp;
+
+  PetscFunctionBegin;
+  if (c->logged) PetscCall(Download(s->exec, ksp->res_hist + ksp->res_hist_len, c->test.history, c->logged));
+  ksp->res_hist_len += c->logged;
+  if (ksp->reason) PetscFunctionReturn(PETSC_SUCCESS);
+  ksp->its    = c->its;
+  ksp->rnorm  = c->rnorm;
+  ksp->reason = reasons[c->ending];
+  if (c->ending == ENDED_NOT_FINITE) PetscCall(ReportNotFinite(ksp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,265 @@
+#include "ksp/solver.h"
+
+static PetscErrorCode AllocateVectors(Solver *s)
+{
+  const int rows = s->space.rows;
+
+  PetscFunctionBegin;
+  if (s->allocated_rows == rows && s->state) PetscFunctionReturn(PETSC_SUCCESS);
+  s->state = s->history = NULL;
+  ArenaClear(&s->arena);
+  PetscCall(DeviceNew(&s->arena, rows, &s->b));
+  PetscCall(DeviceNew(&s->arena, rows, &s->x));
+  PetscCall(DeviceNew(&s->arena, rows, &s->between));
+  for (int k = 0; k < s->method->vectors; k++) PetscCall(DeviceNew(&s->arena, rows, &s->work[k]));
+  PetscCall(ArenaAllocate(&s->arena, MEMORY_DEVICE, s->method->state_bytes, &s->state));
+  s->allocated_rows = rows;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A preconditioner may have failed on some ranks only, so none can return early. An infinite right-hand side takes
+   the news to the others with the first sum. */
+static PetscErrorCode LoadVectors(Solver *s)
+{
+  KSP ksp = s->ksp;
+
+  PetscFunctionBegin;
+  if (ksp->reason == KSP_DIVERGED_PC_FAILED)
+    PetscCall(Run(s->exec, Fill, s->space.rows, .to = s->b, .value = INFINITY));
+  else PetscCall(VectorLoad(&s->space, ksp->vec_rhs, s->b));
+  if (ksp->guess_zero) PetscCall(ExecSet(s->exec, s->x, 0, (size_t)s->space.rows * sizeof(Scalar)));
+  else PetscCall(VectorLoad(&s->space, ksp->vec_sol, s->x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SolverStoreSolution(Solver *s, Vec to)
+{
+  Scalar *solution;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, s->exec);
+  PetscCall(DeviceNew(&scratch, s->space.rows, &solution));
+  PetscCall(ProgramBegin(&s->other, s->exec, NULL));
+  PetscCall(s->method->solution(s, &s->other, solution));
+  PetscCall(ProgramRun(&s->other));
+  PetscCall(VectorStore(&s->space, solution, to));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Build(Solver *s, Program *program, StepList *steps)
+{
+  PetscFunctionBegin;
+  PetscCall(ProgramBegin(program, s->exec, &((Control *)s->state)->stop));
+  PetscCall(steps(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Leaves the final state in `state`, on the host. */
+static PetscErrorCode Iterate(Solver *s, Control *state)
+{
+  const Method *method = s->method;
+  KSP           ksp    = s->ksp;
+
+  PetscFunctionBegin;
+  PetscCall(Build(s, &s->start, method->start));
+  PetscCall(ProgramRun(&s->start));
+  if (!s->start.stopped) {
+    PetscCall(ReportHandOver(s));
+    PetscCall(Build(s, &s->iterate, method->iterate));
+  }
+  for (PetscBool going = s->start.stopped ? PETSC_FALSE : PETSC_TRUE;;) {
+    if (going) PetscCall(ProgramRepeat(&s->iterate, ksp->max_it));
+    PetscCall(ExecCopy(s->exec, TO_HOST, state, s->state, method->state_bytes));
+    if (ksp->reason || state->ending) break;
+    PetscCall(ExecSet(s->exec, &((Control *)s->state)->stop, 0, sizeof state->stop));
+    PetscCall(Build(s, &s->start, method->restart));
+    PetscCall(ProgramRun(&s->start));
+    going = s->start.stopped ? PETSC_FALSE : PETSC_TRUE;
+  }
+  PetscCall(PetscLogFlops(s->iterate.flops * state->judged_its));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Solve(Solver *s)
+{
+  const Method *method = s->method;
+  Control      *state;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, s->exec);
+  PetscCall(StepsPrepare(s));
+  PetscCall(AllocateVectors(s));
+  PetscCall(LoadVectors(s));
+  PetscCall(HostNew(&scratch, (method->state_bytes - 1) / sizeof *state + 1, &state));
+  PetscCall(PetscMemzero(state, method->state_bytes));
+  ReportPrepare(s, state);
+  if (method->prepare) PetscCall(method->prepare(s, state));
+  PetscCall(ExecCopy(s->exec, TO_DEVICE, s->state, state, method->state_bytes));
+
+  s->solving = PETSC_TRUE;
+  PetscCall(EventBegin(EVENT_ITERATE));
+  const PetscErrorCode error = Iterate(s, state);
+  PetscCall(EventEnd(EVENT_ITERATE));
+  s->solving = PETSC_FALSE;
+  PetscCall(error);
+
+  PetscCall(SolverStoreSolution(s, s->ksp->vec_sol));
+  if (method->finish) PetscCall(method->finish(s, state));
+  PetscCall(ReportEnding(s, state));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPSolve_GPU(KSP ksp)
+{
+  PetscFunctionBegin;
+  PetscCheck(!PCScalesDiagonally(ksp->pc), PetscObjectComm((PetscObject)ksp), PETSC_ERR_SUP,
+             "%s does not support PCSetDiagonalScale()", ((PetscObject)ksp)->type_name);
+  /* Before 3.26, PETSc leaves it to PCApply() to notice a matrix changed in place, and fused steps never call that. */
+  PetscCall(PCSetUp(ksp->pc));
+  ksp->reason = ksp->pc->failedreason ? KSP_DIVERGED_PC_FAILED : KSP_CONVERGED_ITERATING;
+  PetscCall(Solve(ksp->data));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPSetUp_GPU(KSP ksp)
+{
+  Solver *s = ksp->data;
+
+  PetscFunctionBegin;
+  if (!s->exec) PetscCall(ExecAcquire(s->comm, &s->settings, &s->exec));
+  s->arena.exec = s->lasting.exec = s->exec;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPBuildSolution_GPU(KSP ksp, Vec v, Vec *V)
+{
+  Solver *s = ksp->data;
+
+  PetscFunctionBegin;
+  if (!v && s->solving && !s->shown) PetscCall(VecDuplicate(ksp->vec_sol, &s->shown));
+  if (!v) v = s->solving ? s->shown : ksp->vec_sol;
+  if (s->solving) PetscCall(SolverStoreSolution(s, v));
+  else PetscCall(VecCopy(ksp->vec_sol, v));
+  if (V) *V = v;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPComputeEigenvalues_GPU(KSP ksp, PetscInt room, PetscReal *real, PetscReal *imaginary,
+                                                PetscInt *count)
+{
+  Solver  *s = ksp->data;
+  Spectrum spectrum;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, s->exec);
+  PetscCall(s->method->estimate(s, &scratch, &spectrum));
+  PetscCheck(spectrum.count <= room, s->comm, PETSC_ERR_ARG_SIZ,
+             "The arrays have room for %" PetscInt_FMT " of %d eigenvalues", room, spectrum.count);
+  PetscCall(PetscArraycpy(real, spectrum.real, spectrum.count));
+  PetscCall(PetscArraycpy(imaginary, spectrum.imaginary, spectrum.count));
+  *count = spectrum.count;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPComputeExtremeSingularValues_GPU(KSP ksp, PetscReal *largest, PetscReal *smallest)
+{
+  Solver  *s = ksp->data;
+  Spectrum spectrum;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, s->exec);
+  PetscCall(s->method->estimate(s, &scratch, &spectrum));
+  *largest  = spectrum.largest;
+  *smallest = spectrum.smallest;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPSetFromOptions_GPU(KSP ksp, OptionItems PetscOptionsObject)
+{
+  Solver *s = ksp->data;
+
+  PetscFunctionBegin;
+  if (s->method->options) PetscCall(s->method->options(s, PetscOptionsObject));
+  PetscCall(SettingsRead((PetscObject)ksp, &s->settings));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPView_GPU(KSP ksp, PetscViewer viewer)
+{
+  Solver            *s = ksp->data;
+  const Orientation *A = &s->A.orientation[s->A.orientation[0].current ? 0 : 1];
+  PetscBool          ascii;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompare((PetscObject)viewer, PETSCVIEWERASCII, &ascii));
+  if (!ascii) PetscFunctionReturn(PETSC_SUCCESS);
+  if (s->method->view) PetscCall(s->method->view(s, viewer));
+  PetscCall(ExecView(s->exec, s->comm, viewer));
+  if (!s->state) PetscFunctionReturn(PETSC_SUCCESS);
+  if (s->A_on_device) PetscCall(StorageView(&A->own, "matrix storage", viewer));
+  else PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: called back through MatMult()\n"));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  preconditioner: %s\n",
+                                   s->M ? "fused into the iteration" : "called back through PCApply()"));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  convergence test: on the %s\n",
+                                   s->host_tests ? "host, at each iteration" : "device"));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes: %zu for the matrix, %zu for vectors\n",
+                                   OperatorBytes(&s->A),
+                                   s->arena.bytes + s->lasting.bytes + s->null_space[0].arena.bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPReset_GPU(KSP ksp)
+{
+  Solver *s = ksp->data;
+
+  PetscFunctionBegin;
+  s->state = s->history = NULL;
+  ArenaClear(&s->arena);
+  ArenaClear(&s->lasting);
+  PetscCall(ProgramDestroy(&s->start));
+  PetscCall(ProgramDestroy(&s->iterate));
+  PetscCall(ProgramDestroy(&s->other));
+  PetscCall(StepsDestroy(s));
+  PetscCall(ExecRelease(&s->exec));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode KSPDestroy_GPU(KSP ksp)
+{
+  Solver *s = ksp->data;
+
+  PetscFunctionBegin;
+  PetscCall(KSPReset_GPU(ksp));
+  PetscCall(ComposeAll((PetscObject)ksp, s->method->composed, PETSC_FALSE));
+  KSPSetGuessNotRead(ksp, PETSC_FALSE);
+  PetscCall(PetscFree(s->data));
+  PetscCall(PetscFree(ksp->data));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SolverCreate(KSP ksp, const Method *method)
+{
+  Solver *s;
+
+  PetscFunctionBegin;
+  PetscCall(PetscNew(&s));
+  *s        = (Solver){.ksp = ksp, .comm = PetscObjectComm((PetscObject)ksp), .method = method};
+  ksp->data = s;
+  PetscCall(PetscCalloc(method->data_bytes, &s->data));
+  ksp->ops->setup          = KSPSetUp_GPU;
+  ksp->ops->solve          = KSPSolve_GPU;
+  ksp->ops->buildsolution  = KSPBuildSolution_GPU;
+  ksp->ops->buildresidual  = KSPBuildResidualDefault;
+  ksp->ops->setfromoptions = KSPSetFromOptions_GPU;
+  ksp->ops->view           = KSPView_GPU;
+  ksp->ops->reset          = KSPReset_GPU;
+  ksp->ops->destroy        = KSPDestroy_GPU;
+  if (method->estimate) {
+    ksp->ops->computeeigenvalues           = KSPComputeEigenvalues_GPU;
+    ksp->ops->computeextremesingularvalues = KSPComputeExtremeSingularValues_GPU;
+  }
+  KSPSetGuessNotRead(ksp, PETSC_TRUE);
+  PetscCall(ComposeAll((PetscObject)ksp, method->composed, PETSC_TRUE));
+  PetscCall(SettingsRead((PetscObject)ksp, &s->settings));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,105 @@
+/* The driver that all Krylov methods share. It keeps PETSc's contract; a method only lists its steps. */
+#pragma once
+#include "base/compose.h"
+#include "comm/sums.h"
+#include "ksp/spectrum.h"
+#include "mat/operator.h"
+
+typedef struct Solver  Solver;
+typedef PetscErrorCode StepList(Solver *s, Program *program);
+
+typedef struct {
+  int    vectors;                /* how many of s->work it needs */
+  size_t state_bytes;            /* its state on the device, which begins with a Control */
+  size_t data_bytes;             /* its options and results on the host, at s->data */
+  bool   uses_both_orientations; /* needs the transpose of A as well */
+  bool   tests_first;            /* after iteration 0, the convergence test precedes the monitors */
+
+  PetscErrorCode (*prepare)(Solver *s, void *state); /* optional: fills in the state before it is uploaded */
+  StepList *start;                                   /* from b and x up to the norm of iteration 0 */
+  StepList *iterate;
+  StepList *restart; /* optional: runs when the steps stop with no ending */
+  PetscErrorCode (*solution)(Solver *s, Program *program, Scalar *to);     /* `to` may be s->x; all else stays intact */
+  PetscErrorCode (*finish)(Solver *s, const void *state);                  /* optional: takes results from the state */
+  PetscErrorCode (*estimate)(Solver *s, Arena *arena, Spectrum *spectrum); /* optional */
+  PetscErrorCode (*view)(Solver *s, PetscViewer viewer);                   /* optional */
+  PetscErrorCode (*options)(Solver *s, OptionItems PetscOptionsObject);    /* optional */
+  const Composed *composed;
+} Method;
+
+/* A null space as an orthonormal basis on the device. */
+typedef struct {
+  Arena         arena;
+  Basis         basis;
+  Scalar       *coefficients;
+  int           count;
+  PetscObjectId id;
+  PetscInt64    space_stamp;
+  MatNullSpace  on_host; /* set instead if the user's function does the removing */
+} NullSpace;
+
+enum { MAX_WORK = 9 };
+
+struct Solver {
+  KSP           ksp;
+  MPI_Comm      comm;
+  const Method *method;
+  void         *data;
+  Settings      settings;
+  Exec         *exec;
+
+  Space                 space;
+  Operator              A;
+  PetscBool             A_on_device;
+  const Preconditioner *M;             /* null if the PC is called back */
+  PetscBool             calls_back_pc; /* a method's request: the PC may change between applications */
+  NullSpace             null_space[2]; /* by `flip` */
+
+  Arena   arena;   /* the vectors and the state */
+  Arena   lasting; /* a method's own arrays, until the next solve */
+  int     allocated_rows;
+  Scalar *b, *x, *between, *work[MAX_WORK];
+  void   *state;
+  Real   *history;
+  Vec     in, out, shown; /* for callbacks and for monitors */
+
+  Program   start, iterate, other;
+  PetscBool solving, host_tests;
+  int       norms_seen;
+};
+
+PetscErrorCode SolverCreate(KSP ksp, const Method *method);
+
+/* steps.c: the pieces of a method. Under KSPSolveTranspose(), A and M are transposed, and `flip` undoes or does that.
+ */
+
+/* Finds out how to apply the current matrix, preconditioner and null space. */
+PetscErrorCode StepsPrepare(Solver *s);
+PetscErrorCode StepsDestroy(Solver *s);
+PetscErrorCode AddA(Solver *s, Program *program, bool flip, Apply apply);
+/* Includes the removal of the null space. */
+PetscErrorCode AddM(Solver *s, Program *program, bool flip, Apply apply);
+/* M A, A M or the split form, by the preconditioner's side. */
+PetscErrorCode AddPreconditionedA(Solver *s, Program *program, Apply apply);
+/* Adds the product that b - A x needs, into `spare`, and returns the update that completes it. */
+PetscErrorCode AddResidual(Solver *s, Program *program, bool x_is_zero, Scalar *spare, Update *residual);
+/* r = the residual of the preconditioned system, with its squared norm. */
+PetscErrorCode AddPreconditionedResidual(Solver *s, Program *program, bool x_is_zero, Scalar *r, Scalar *norm2);
+/* to = x + the correction, taken back from the preconditioned system. */
+PetscErrorCode AddCorrection(Solver *s, Program *program, Scalar *correction, Scalar *to);
+PetscErrorCode AddScalarStep(Solver *s, Program *program, ScalarId function);
+
+/* report.c: monitors, the convergence test, the history and the reason. */
+
+void ReportPrepare(Solver *s, Control *control);
+/* Follows each scalar step that judges a norm. */
+PetscErrorCode AddReport(Solver *s, Program *program);
+/* After iteration 0: leaves the testing to the device, if nothing on the host needs to see each iteration. */
+PetscErrorCode ReportHandOver(Solver *s);
+/* Sets the KSP's iteration count, norm, history and reason from the state as the steps left it. */
+PetscErrorCode ReportEnding(Solver *s, const Control *control);
+
+/* solver.c */
+PetscErrorCode SolverStoreSolution(Solver *s, Vec to);
+
+PetscErrorCode KSPCreate_GPUCG(KSP ksp);

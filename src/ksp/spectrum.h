@@ -1,0 +1,15 @@
+/* Estimates of the preconditioned operator's spectrum from the small matrices that Krylov methods build. */
+#pragma once
+#include "exec/exec.h"
+
+/* Steps beyond these refine no estimate, so that a huge -ksp_max_it costs no memory. */
+enum { MOST_RITZ_VALUES = 100000 };
+
+typedef struct {
+  int        count;
+  PetscReal *real, *imaginary;  /* the eigenvalues, by ascending real part */
+  PetscReal  largest, smallest; /* singular values; 1 where no step was taken */
+} Spectrum;
+
+/* From CG's alpha and beta of each step, which are on the device. */
+PetscErrorCode LanczosSpectrum(Arena *arena, int steps, const Scalar *coefficients, Spectrum *spectrum);

@@ -1,0 +1,269 @@
+#include "ksp/solver.h"
+#include <petsc/private/matimpl.h>
+
+static PetscErrorCode AddIdentity(PC pc, Program *program, ApplyMode mode, Apply apply)
+{
+  PetscInt rows;
+
+  PetscFunctionBegin;
+  (void)mode;
+  PetscCall(MatGetLocalSize(pc->mat, &rows, NULL));
+  PetscCall(AddDiagonal(program, (int)rows, NULL, 1, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FindPreconditioner(Solver *s)
+{
+  static const Preconditioner none = {.add = AddIdentity};
+  PetscErrorCode (*get)(PC, const Preconditioner **);
+  PetscBool is_none;
+
+  PetscFunctionBegin;
+  s->M = NULL;
+  if (s->calls_back_pc) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscObjectQueryFunction((PetscObject)s->ksp->pc, "PCGPUGetSteps_C", &get));
+  if (get) PetscCall(get(s->ksp->pc, &s->M));
+  if (s->M && (s->M->space.exec != s->exec || s->M->space.rows != s->space.rows)) s->M = NULL;
+  if (s->M) s->space = s->M->space;
+  PetscCall(PetscObjectTypeCompare((PetscObject)s->ksp->pc, PCNONE, &is_none));
+  if (is_none) s->M = &none;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *n)
+{
+  const size_t  rows = (size_t)s->space.rows;
+  PetscObjectId id   = 0;
+  PetscBool     constant;
+  PetscInt      vectors, N;
+  const Vec    *vector;
+  int          *count;
+
+  PetscFunctionBegin;
+  if (given) PetscCall(PetscObjectGetId((PetscObject)given, &id));
+  if (given && !given->remove && id == n->id && s->space.stamp == n->space_stamp && rows == n->basis.stride)
+    PetscFunctionReturn(PETSC_SUCCESS);
+  ArenaClear(&n->arena);
+  *n = (NullSpace){.arena = {.exec = s->exec}, .on_host = given && given->remove ? given : NULL};
+  if (!given || given->remove) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatNullSpaceGetVecs(given, &constant, &vectors, &vector));
+  PetscCall(VecGetSize(s->ksp->vec_rhs, &N));
+  n->count = (int)vectors + (constant ? 1 : 0);
+  PetscCall(DeviceNew(&n->arena, n->count * rows, &n->basis.vectors));
+  PetscCall(DeviceNew(&n->arena, n->count, &n->coefficients));
+  PetscCall(DeviceNew(&n->arena, 1, &count));
+  PetscCall(Upload(s->exec, count, &n->count, 1));
+  for (PetscInt k = 0; k < vectors; k++) PetscCall(VectorLoad(&s->space, vector[k], n->basis.vectors + k * rows));
+  if (constant)
+    PetscCall(Run(s->exec, Fill, s->space.rows, .to = n->basis.vectors + vectors * rows,
+                  .value = 1 / PetscSqrtReal((PetscReal)N)));
+  n->basis.stride = rows;
+  n->basis.count  = count;
+  n->id           = id;
+  n->space_stamp  = s->space.stamp;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscBool Transposes(const Solver *s, bool flip)
+{
+  return !s->ksp->transpose_solve == flip ? PETSC_TRUE : PETSC_FALSE;
+}
+
+PetscErrorCode StepsPrepare(Solver *s)
+{
+  KSP      ksp = s->ksp;
+  PetscInt rows, columns, b_rows, x_rows;
+  Mat      A;
+
+  PetscFunctionBegin;
+  PetscCall(PCGetOperators(ksp->pc, &A, NULL));
+  PetscCall(MatGetLocalSize(A, &rows, &columns));
+  PetscCall(VecGetLocalSize(ksp->vec_rhs, &b_rows));
+  PetscCall(VecGetLocalSize(ksp->vec_sol, &x_rows));
+  PetscCheck(rows == columns && b_rows == rows && x_rows == rows, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
+             "Local sizes differ: the matrix is %" PetscInt_FMT " by %" PetscInt_FMT ", b has %" PetscInt_FMT
+             " entries and x has %" PetscInt_FMT,
+             rows, columns, b_rows, x_rows);
+  s->space = (Space){.exec = s->exec, .order = IDENTITY};
+  PetscCall(LocalCount("rows", rows, &s->space.rows));
+  PetscCall(FindPreconditioner(s));
+  PetscCall(MirrorReads(A, &s->A_on_device));
+  if (!s->A_on_device) PetscCall(OperatorDestroy(&s->A));
+  for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
+    const PetscBool transposed = Transposes(s, flip);
+    MatNullSpace    given      = NULL;
+    if (s->A_on_device) PetscCall(OperatorUpdate(&s->A, A, &s->space, s->settings.format, transposed));
+    if (ksp->pc_side == PC_LEFT) PetscCall((transposed ? MatGetTransposeNullSpace : MatGetNullSpace)(A, &given));
+    PetscCall(UpdateNullSpace(s, given, &s->null_space[flip]));
+  }
+  MirrorDropValues(s->A.own);
+  MirrorDropValues(s->A.coupling);
+  /* This solve's vectors may be of another type or size than the last one's. */
+  PetscCall(VecDestroy(&s->in));
+  PetscCall(VecDestroy(&s->out));
+  PetscCall(VecDestroy(&s->shown));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StepsDestroy(Solver *s)
+{
+  PetscFunctionBegin;
+  for (NullSpace *n = s->null_space; n < s->null_space + 2; n++) {
+    ArenaClear(&n->arena);
+    *n = (NullSpace){0};
+  }
+  PetscCall(OperatorDestroy(&s->A));
+  PetscCall(VecDestroy(&s->in));
+  PetscCall(VecDestroy(&s->out));
+  PetscCall(VecDestroy(&s->shown));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* What PETSc does for us on its own vectors. */
+typedef enum { CALL_MATRIX, CALL_PC, CALL_BOTH, CALL_NULL_SPACE } Callee;
+
+typedef struct {
+  Solver      *s;
+  Callee       callee;
+  ApplyMode    mode;
+  MatNullSpace null_space;
+  Scalar      *in, *out;
+} Call;
+
+static PetscErrorCode CallPetsc(Program *program, void *args)
+{
+  static PetscErrorCode (*const apply[])(PC, Vec, Vec) = {PCApply, PCApplyTranspose, PCApplySymmetricLeft,
+                                                          PCApplySymmetricRight};
+  const Call *call                                     = args;
+  Solver     *s                                        = call->s;
+  KSP         ksp                                      = s->ksp;
+
+  PetscFunctionBegin;
+  (void)program;
+  if (!s->in) PetscCall(VecDuplicate(ksp->vec_sol, &s->in));
+  if (!s->out) PetscCall(VecDuplicate(ksp->vec_sol, &s->out));
+  PetscCall(VectorStore(&s->space, call->in, call->callee == CALL_NULL_SPACE ? s->out : s->in));
+  switch (call->callee) {
+  case CALL_MATRIX:
+    PetscCall((call->mode == APPLY_TRANSPOSE ? MatMultTranspose : MatMult)(ksp->pc->mat, s->in, s->out));
+    break;
+  case CALL_PC: PetscCall(apply[call->mode](ksp->pc, s->in, s->out)); break;
+  case CALL_BOTH:
+    if (!s->shown) PetscCall(VecDuplicate(ksp->vec_sol, &s->shown));
+    PetscCall(KSP_PCApplyBAorAB(ksp, s->in, s->out, s->shown));
+    break;
+  case CALL_NULL_SPACE: PetscCall(MatNullSpaceRemove(call->null_space, s->out)); break;
+  }
+  PetscCall(VectorLoad(&s->space, s->out, call->out));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AddCall(Program *program, Call call, Apply apply)
+{
+  PetscFunctionBegin;
+  call.in  = apply.v.in;
+  call.out = apply.v.out;
+  PetscCall(AddUpdate(program, call.s->space.rows, &apply));
+  PetscCall(ProgramCall(program, AFTER_ALL, CallPetsc, &call, sizeof call));
+  PetscCall(AddOutputSums(program, call.s->space.rows, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddA(Solver *s, Program *program, bool flip, Apply apply)
+{
+  const PetscBool transposed = Transposes(s, flip);
+
+  if (s->A_on_device) return AddProduct(program, &s->A, transposed, apply);
+  return AddCall(program, (Call){.s = s, .callee = CALL_MATRIX, .mode = transposed ? APPLY_TRANSPOSE : APPLY_PLAIN},
+                 apply);
+}
+
+static PetscErrorCode AddPC(Solver *s, Program *program, ApplyMode mode, Apply apply)
+{
+  if (s->M) return s->M->add(s->ksp->pc, program, mode, apply);
+  return AddCall(program, (Call){.s = s, .callee = CALL_PC, .mode = mode}, apply);
+}
+
+PetscErrorCode AddM(Solver *s, Program *program, bool flip, Apply apply)
+{
+  const ApplyMode  mode = Transposes(s, flip) ? APPLY_TRANSPOSE : APPLY_PLAIN;
+  const NullSpace *n    = &s->null_space[flip];
+  const int        rows = s->space.rows;
+  Scalar          *z    = apply.v.out;
+
+  PetscFunctionBegin;
+  PetscCall(AddPC(s, program, mode, n->count || n->on_host ? ApplyFront(apply, z) : apply));
+  if (n->on_host)
+    PetscCall(
+      AddCall(program, (Call){.s = s, .callee = CALL_NULL_SPACE, .null_space = n->on_host}, ApplyBack(apply, z)));
+  else if (n->count) {
+    PetscCall(AddKernel(program, BasisDots, rows, ((Sums){.to = {n->coefficients}, .count = n->count}),
+                        .basis = n->basis, .x = z));
+    PetscCall(AddScalarStep(s, program, SCALAR_NOTHING));
+    PetscCall(AddKernel(program, BasisCombine, rows, NO_SUMS, .basis = n->basis, .coefficients = n->coefficients,
+                        .base = z, .out = z, .sign = -1));
+    PetscCall(AddOutputSums(program, rows, apply));
+    program->flops += 4.0 * rows * n->count;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddPreconditionedA(Solver *s, Program *program, Apply apply)
+{
+  KSP     ksp     = s->ksp;
+  Scalar *between = s->between;
+
+  PetscFunctionBegin;
+  if (ksp->pc->ops->applyBA) PetscCall(AddCall(program, (Call){.s = s, .callee = CALL_BOTH}, apply));
+  else if (ksp->pc_side == PC_LEFT) {
+    PetscCall(AddA(s, program, false, ApplyFront(apply, between)));
+    PetscCall(AddM(s, program, false, ApplyBack(apply, between)));
+  } else if (ksp->pc_side == PC_RIGHT) {
+    PetscCall(AddM(s, program, false, ApplyFront(apply, between)));
+    PetscCall(AddA(s, program, false, ApplyBack(apply, between)));
+  } else {
+    PetscCheck(!ksp->transpose_solve, s->comm, PETSC_ERR_SUP, "Symmetric preconditioning has no transposed solve");
+    PetscCall(AddPC(s, program, APPLY_RIGHT, ApplyFront(apply, apply.v.out)));
+    PetscCall(AddA(s, program, false, (Apply){.v = {.in = apply.v.out, .out = between}}));
+    PetscCall(AddPC(s, program, APPLY_LEFT, ApplyBack(apply, between)));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddResidual(Solver *s, Program *program, bool x_is_zero, Scalar *spare, Update *residual)
+{
+  PetscFunctionBegin;
+  *residual = (Update){.base = s->b, .term = {MINUS(NULL, x_is_zero ? NULL : spare)}};
+  if (!x_is_zero) PetscCall(AddA(s, program, false, (Apply){.v = {.in = s->x, .out = spare}}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddPreconditionedResidual(Solver *s, Program *program, bool x_is_zero, Scalar *r, Scalar *norm2)
+{
+  Apply apply = {.v = {.in = s->between, .out = r}, .out_norm2 = norm2};
+
+  PetscFunctionBegin;
+  PetscCall(AddResidual(s, program, x_is_zero, s->between, &apply.v.update));
+  if (s->ksp->pc_side == PC_LEFT) PetscCall(AddM(s, program, false, apply));
+  else if (s->ksp->pc_side == PC_SYMMETRIC) PetscCall(AddPC(s, program, APPLY_LEFT, apply));
+  else PetscCall(AddDiagonal(program, s->space.rows, NULL, 1, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddCorrection(Solver *s, Program *program, Scalar *correction, Scalar *to)
+{
+  const Apply unwind = {.v = {.in = correction, .out = s->between}};
+  const bool  left   = s->ksp->pc_side == PC_LEFT;
+
+  PetscFunctionBegin;
+  if (s->ksp->pc_side == PC_RIGHT) PetscCall(AddM(s, program, false, unwind));
+  else if (!left) PetscCall(AddPC(s, program, APPLY_RIGHT, unwind));
+  PetscCall(AddAssign(program, s->space.rows, to,
+                      (Update){.base = s->x, .term = {PLUS(NULL, left ? correction : s->between)}}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddScalarStep(Solver *s, Program *program, ScalarId function)
+{
+  return AddSettle(program, s->comm, function, s->state);
+}

@@ -1,0 +1,24 @@
+/* Deriving one CSR matrix on the device from others. */
+#pragma once
+#include "mat/space.h"
+
+#define IDENTITY ((Order){.bs = 1})
+
+/* Lanes for a kernel that visits each entry of a row once. */
+int    CsrLanes(const Csr *A);
+size_t CsrValueCount(const Csr *A);
+
+/* Allocates a pattern of the given size. */
+PetscErrorCode CsrAllocate(Arena *arena, Csr *A);
+
+/* The union of the sources' patterns, renumbered and then filtered by `keep` (see kernels/pattern.h). */
+PetscErrorCode CsrDerive(Arena *arena, int sources, const Csr *source, Order order, int keep, Csr *derived);
+/* Fills to->value. Entries that `from` lacks become zeros. */
+PetscErrorCode CsrGather(Exec *exec, const Csr *from, Order order, ValueSource source, PetscBool upper_in_new,
+                         const Csr *to);
+PetscErrorCode CsrTranspose(Arena *arena, const Csr *A, Csr *transposed);
+/* The scalar pattern of a block matrix, on the same values. */
+PetscErrorCode CsrExpand(Arena *arena, const Csr *blocks, Csr *scalars);
+/* The block pattern of a scalar matrix, on the same values, if it is made of dense blocks of this size. */
+PetscErrorCode CsrCompress(Arena *arena, const Csr *scalars, int bs, Csr *blocks, PetscBool *fits);
+PetscErrorCode CsrShape(Exec *exec, const Csr *A, Shape *shape);

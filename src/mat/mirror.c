@@ -1,0 +1,333 @@
+#include "mat/mirror.h"
+
+typedef enum { KIND_OTHER, KIND_AIJ, KIND_BAIJ, KIND_SBAIJ } Kind;
+
+static Mirror *mirrors;
+
+static PetscErrorCode KindOf(Mat A, Kind *kind)
+{
+  PetscBool aij, baij, sbaij;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &aij, MATSEQAIJ, MATMPIAIJ, ""));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &baij, MATSEQBAIJ, MATMPIBAIJ, ""));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &sbaij, MATSEQSBAIJ, MATMPISBAIJ, ""));
+  *kind = aij ? KIND_AIJ : baij ? KIND_BAIJ : sbaij ? KIND_SBAIJ : KIND_OTHER;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MirrorReads(Mat A, PetscBool *reads)
+{
+  Kind kind;
+
+  PetscFunctionBegin;
+  PetscCall(KindOf(A, &kind));
+  *reads = kind != KIND_OTHER ? PETSC_TRUE : PETSC_FALSE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode GetCoupling(Mat A, Mat *coupling, const PetscInt **ghost, PetscInt *ghost_bs)
+{
+  Kind kind;
+
+  PetscFunctionBegin;
+  PetscCall(KindOf(A, &kind));
+  *ghost_bs = 1;
+  if (kind == KIND_AIJ) PetscCall(MatMPIAIJGetSeqAIJ(A, NULL, coupling, ghost));
+  else PetscCall(MatMPIBAIJGetSeqBAIJ(A, NULL, coupling, ghost));
+  if (kind != KIND_AIJ) PetscCall(MatGetBlockSize(A, ghost_bs));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost)
+{
+  const PetscInt *listed;
+  PetscInt        bs;
+  Mat             coupling;
+
+  PetscFunctionBegin;
+  PetscCall(GetCoupling(A, &coupling, &listed, &bs));
+  PetscCall(MatGetLocalSize(coupling, NULL, count));
+  PetscCall(HostNew(arena, *count, ghost));
+  for (PetscInt g = 0; g < *count; g++) (*ghost)[g] = listed[g / bs] * bs + g % bs;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode UploadIndices(Exec *exec, int *to, const PetscInt *from, int count)
+{
+  int64_t *wide;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  if (sizeof(PetscInt) == sizeof(int)) PetscCall(Upload(exec, to, from, count));
+  else {
+    PetscCall(DeviceNew(&scratch, count, &wide));
+    PetscCall(Upload(exec, wide, from, count));
+    PetscCall(Run(exec, Narrow, count, .from = wide, .to = to));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Looks at a few rows, to spare the device a check of sizes that cannot fit. */
+static PetscBool MayBeBlocks(const Csr *A, const PetscInt *start, const PetscInt *column, int bs)
+{
+  enum { SAMPLES = 16 };
+
+  if (!A->entries || A->rows % bs || A->columns % bs || A->entries % ((PetscInt64)bs * bs)) return PETSC_FALSE;
+  for (int s = 0; s < SAMPLES; s++) {
+    const PetscInt *row = start + (PetscInt64)(A->rows / bs) * s / SAMPLES * bs, length = row[1] - row[0];
+    if (length % bs || row[bs] - row[0] != bs * length) return PETSC_FALSE;
+    if (length && (column[row[0]] % bs || column[row[0]] != column[row[bs - 1]])) return PETSC_FALSE;
+  }
+  return PETSC_TRUE;
+}
+
+/* Tries the declared block size, and then the tuned ones from the largest down. */
+static PetscErrorCode FindBlocks(Mirror *m, int declared, const PetscInt *start, const PetscInt *column)
+{
+  PetscBool fits = PETSC_FALSE;
+
+  PetscFunctionBegin;
+  for (int attempt = TUNED_BLOCKS + 1; attempt > 1 && !fits; attempt--) {
+    const int bs = attempt > TUNED_BLOCKS ? declared : attempt;
+    if (bs > 1 && MayBeBlocks(&m->stored, start, column, bs))
+      PetscCall(CsrCompress(&m->pattern, &m->stored, bs, &m->blocks, &fits));
+  }
+  if (!fits) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(ArenaFree(&m->pattern, &m->stored.start));
+  PetscCall(ArenaFree(&m->pattern, &m->stored.column));
+  m->stored = m->blocks;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReadPattern(Mirror *m, Mat part, Kind kind, const PetscInt *start, const PetscInt *column)
+{
+  Exec    *exec = m->pattern.exec;
+  Csr     *A    = &m->stored;
+  PetscInt rows, columns, bs;
+
+  PetscFunctionBegin;
+  m->stamp   = 0;
+  m->scalars = (Csr){0};
+  ArenaClear(&m->pattern);
+  PetscCall(MatGetLocalSize(part, &rows, &columns));
+  PetscCall(MatGetBlockSize(part, &bs));
+  *A = (Csr){.bs = kind == KIND_AIJ ? 1 : (int)bs};
+  PetscCall(LocalCount("rows", rows, &A->rows));
+  PetscCall(LocalCount("columns", columns, &A->columns));
+  A->rows /= A->bs;
+  A->columns /= A->bs;
+  PetscCall(LocalCount("nonzeros", A->rows ? start[A->rows] : 0, &A->entries));
+  PetscCall(CsrAllocate(&m->pattern, A));
+  PetscCall(UploadIndices(exec, A->start, start, A->rows ? A->rows + 1 : 0));
+  PetscCall(UploadIndices(exec, A->column, column, A->entries));
+  m->blocks           = *A;
+  m->petsc_has_blocks = A->bs > 1 ? PETSC_TRUE : PETSC_FALSE;
+  if (kind == KIND_SBAIJ) PetscCall(CsrDerive(&m->pattern, 1, A, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED, &m->blocks));
+  if (kind == KIND_AIJ && m->part == MIRROR_OWN) PetscCall(FindBlocks(m, (int)bs, start, column));
+  m->stamp = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Sizes are compared too, as PETSc leaves the nonzero state alone when it replaces a matrix's insides. */
+static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, PetscBool same)
+{
+  const PetscBool by_blocks = kind != KIND_AIJ ? PETSC_TRUE : PETSC_FALSE;
+  const PetscInt *start, *column;
+  PetscInt        rows;
+  PetscBool       done;
+  PetscErrorCode  error = PETSC_SUCCESS;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetRowIJ(part, 0, PETSC_FALSE, by_blocks, &rows, &start, &column, &done));
+  PetscCheck(done, PETSC_COMM_SELF, PETSC_ERR_SUP, "The matrix does not give out its pattern");
+  if (!m->stamp || !same ||
+      (rows && (size_t)start[rows] != (by_blocks ? (size_t)m->stored.entries : CsrValueCount(&m->stored)))) {
+    PetscCall(EventBegin(EVENT_MAT_PATTERN));
+    error = ReadPattern(m, part, kind, start, column);
+    PetscCall(EventEnd(EVENT_MAT_PATTERN));
+  }
+  PetscCall(MatRestoreRowIJ(part, 0, PETSC_FALSE, by_blocks, &rows, &start, &column, &done));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReadAijValues(Exec *exec, Mat part, Scalar *to, size_t count)
+{
+  const PetscScalar *values;
+  PetscScalar       *on_gpu;
+  PetscBool          cusparse, bound;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompare((PetscObject)part, MATSEQAIJCUSPARSE, &cusparse));
+  PetscCall(MatBoundToCPU(part, &bound));
+  if (cusparse && !bound && !exec->is_host && count) {
+    PetscCall(MatSeqAIJGetCSRAndMemType(part, NULL, NULL, &on_gpu, NULL));
+    PetscCall(ExecBorrow(exec, on_gpu));
+    PetscCall(DeviceCopy(exec, to, on_gpu, count));
+    PetscCall(ExecReturn(exec));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(MatSeqAIJGetArrayRead(part, &values));
+  PetscCall(EventBegin(EVENT_MAT_VALUES));
+  const PetscErrorCode error = Upload(exec, to, values, count);
+  PetscCall(EventEnd(EVENT_MAT_VALUES));
+  PetscCall(MatSeqAIJRestoreArrayRead(part, &values));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* These types have no read-only accessor, and the writable one marks the matrix as changed. */
+static PetscErrorCode ReadBlockValues(Exec *exec, Mat part, Kind kind, const Csr *to)
+{
+  PetscObjectState state;
+  PetscScalar     *values;
+  Scalar          *blocks;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&scratch, CsrValueCount(to), &blocks));
+  PetscCall(PetscObjectStateGet((PetscObject)part, &state));
+  PetscCall((kind == KIND_BAIJ ? MatSeqBAIJGetArray : MatSeqSBAIJGetArray)(part, &values));
+  PetscCall(EventBegin(EVENT_MAT_VALUES));
+  const PetscErrorCode error = Upload(exec, blocks, values, CsrValueCount(to));
+  PetscCall(EventEnd(EVENT_MAT_VALUES));
+  PetscCall((kind == KIND_BAIJ ? MatSeqBAIJRestoreArray : MatSeqSBAIJRestoreArray)(part, &values));
+  PetscCall(PetscObjectStateSet((PetscObject)part, state));
+  PetscCall(error);
+  PetscCall(RunLanes(exec, BlocksToRows, to->rows, to->bs > 1 ? MAX_LANES : CsrLanes(to), .to = *to, .blocks = blocks));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReadValues(Mirror *m, Mat A, Mat part, Kind kind)
+{
+  Exec     *exec   = m->values.exec;
+  Csr       stored = m->stored, whole = m->blocks;
+  PetscBool known, hermitian;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&m->values, CsrValueCount(&whole), &whole.value));
+  if (kind == KIND_AIJ) PetscCall(ReadAijValues(exec, part, whole.value, CsrValueCount(&whole)));
+  else if (kind == KIND_BAIJ) PetscCall(ReadBlockValues(exec, part, kind, &whole));
+  else {
+    PetscCall(DeviceNew(&scratch, CsrValueCount(&stored), &stored.value));
+    PetscCall(ReadBlockValues(exec, part, kind, &stored));
+    PetscCall(MatIsHermitianKnown(A, &known, &hermitian));
+    PetscCall(CsrGather(exec, &stored, IDENTITY, known && hermitian ? VALUES_HERMITIAN : VALUES_SYMMETRIC, PETSC_FALSE,
+                        &whole));
+  }
+  m->blocks.value = whole.value;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Read(Mirror *m, Mat A, Mat part, PetscBool same_pattern)
+{
+  Kind kind;
+
+  PetscFunctionBegin;
+  PetscCall(KindOf(part, &kind));
+  PetscCall(UpdatePattern(m, part, kind, same_pattern));
+  PetscCall(ReadValues(m, A, part, kind));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Dense and sliced matrices go by way of AIJ, where their pattern can change with their values. */
+static PetscErrorCode ReadConverted(Mirror *m, Mat A)
+{
+  PetscBool converts;
+  Mat       part, converted;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &converts, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL, ""));
+  PetscCheck(converts, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
+             "This preconditioner needs the matrix's entries, which type %s does not give; pass an assembled second "
+             "matrix to KSPSetOperators()",
+             ((PetscObject)A)->type_name);
+  PetscCall(MatGetDiagonalBlock(A, &part));
+  PetscCall(MatConvert(part, MATSEQAIJ, MAT_INITIAL_MATRIX, &converted));
+  const PetscErrorCode error = Read(m, A, converted, PETSC_FALSE);
+  PetscCall(MatDestroy(&converted));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Attach(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
+{
+  Mirror       *m = mirrors;
+  PetscObjectId id;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectGetId((PetscObject)A, &id));
+  while (m && (m->id != id || m->part != part || m->pattern.exec != exec)) m = m->next;
+  if (!m) {
+    PetscCall(PetscNew(&m));
+    *m      = (Mirror){.next = mirrors, .id = id, .part = part, .pattern = {.exec = exec}, .values = {.exec = exec}};
+    mirrors = m;
+  }
+  m->users++;
+  PetscCall(MirrorRelease(mirror));
+  *mirror = m;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The states are the whole matrix's: not every change to a parallel matrix shows in the states of its parts. */
+PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
+{
+  PetscObjectState state, nonzero_state;
+  PetscBool        assembled, reads;
+  const PetscInt  *ghost;
+  PetscInt         ghost_bs;
+  Mat              sequential;
+
+  PetscFunctionBegin;
+  PetscCall(MatAssembled(A, &assembled));
+  PetscCheck(assembled, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
+  PetscCall(Attach(exec, A, part, mirror));
+  Mirror *m = *mirror;
+  PetscCall(PetscObjectStateGet((PetscObject)A, &state));
+  PetscCall(MatGetNonzeroState(A, &nonzero_state));
+  if (m->blocks.value && state == m->state && nonzero_state == m->nonzero_state) PetscFunctionReturn(PETSC_SUCCESS);
+  MirrorDropValues(m);
+  PetscCall(MirrorReads(A, &reads));
+  if (!reads) PetscCall(ReadConverted(m, A));
+  else {
+    if (part == MIRROR_OWN) PetscCall(MatGetDiagonalBlock(A, &sequential));
+    else PetscCall(GetCoupling(A, &sequential, &ghost, &ghost_bs));
+    PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state ? PETSC_TRUE : PETSC_FALSE));
+  }
+  m->state         = state;
+  m->nonzero_state = nonzero_state;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MirrorView(Mirror *mirror, PetscBool by_blocks, Csr *view)
+{
+  PetscFunctionBegin;
+  if (!by_blocks && !mirror->scalars.start) PetscCall(CsrExpand(&mirror->pattern, &mirror->blocks, &mirror->scalars));
+  *view       = by_blocks ? mirror->blocks : mirror->scalars;
+  view->value = mirror->blocks.value;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+void MirrorDropValues(Mirror *mirror)
+{
+  if (!mirror) return;
+  mirror->blocks.value = NULL;
+  ArenaClear(&mirror->values);
+}
+
+PetscErrorCode MirrorRelease(Mirror **mirror)
+{
+  Mirror *m = *mirror, **link = &mirrors;
+
+  PetscFunctionBegin;
+  *mirror = NULL;
+  if (!m || --m->users) PetscFunctionReturn(PETSC_SUCCESS);
+  while (*link != m) link = &(*link)->next;
+  *link = m->next;
+  ArenaClear(&m->values);
+  ArenaClear(&m->pattern);
+  PetscCall(PetscFree(m));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,33 @@
+/* A rank's part of a PETSc matrix, as CSR on the device in PETSc's order. A solver and its preconditioner share one,
+   so the matrix crosses the bus once. Whoever builds from the values then drops them, and only the pattern stays. */
+#pragma once
+#include "mat/csr.h"
+
+/* The rank's diagonal block, or its rows' entries in other ranks' columns. */
+typedef enum { MIRROR_OWN, MIRROR_COUPLING } MirrorPart;
+
+typedef struct Mirror Mirror;
+struct Mirror {
+  Mirror          *next;
+  int              users;
+  PetscObjectId    id;
+  MirrorPart       part;
+  PetscObjectState state, nonzero_state;
+  PetscInt64       stamp; /* of the pattern; 0 until there is one */
+  Arena            pattern, values;
+  Csr              stored;          /* as PETSc holds it: for SBAIJ, the upper triangle */
+  Csr              blocks, scalars; /* whole; the scalar pattern is made on demand */
+  PetscBool        petsc_has_blocks;
+};
+
+/* Whether the matrix is AIJ, BAIJ or SBAIJ, in any variant. */
+PetscErrorCode MirrorReads(Mat A, PetscBool *reads);
+/* The global column of each scalar column of the coupling part. */
+PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost);
+
+/* Points *mirror, which may be null or another's, at this part of A, with pattern and values up to date. */
+PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror);
+/* The matrix by blocks if `by_blocks` and it has any, and otherwise by scalars. */
+PetscErrorCode MirrorView(Mirror *mirror, PetscBool by_blocks, Csr *view);
+void           MirrorDropValues(Mirror *mirror);
+PetscErrorCode MirrorRelease(Mirror **mirror);

@@ -1,0 +1,227 @@
+#include "mat/operator.h"
+
+static void OrientationClear(Orientation *o)
+{
+  StorageClear(&o->own);
+  StorageClear(&o->sending);
+  StorageClear(&o->remote);
+  ArenaClear(&o->arena);
+  *o = (Orientation){0};
+}
+
+/* Uploads a list of rows in the space's numbering and, if `flag` is given, flags them there. */
+static PetscErrorCode PlaceList(Orientation *o, const Space *space, const int *rows, int count, uint8_t *flag,
+                                int **placed)
+{
+  PetscFunctionBegin;
+  PetscCall(DeviceNew(&o->arena, count, placed));
+  PetscCall(Upload(space->exec, *placed, rows, count));
+  PetscCall(Run(space->exec, PlaceRows, count, .row = *placed, .order = space->order, .flag = flag));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode LayOutCoupling(Orientation *o, const Halo *halo, const Space *space, const Csr *coupling)
+{
+  Exec *exec = space->exec;
+  int  *row, *listed, count = 0;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(HostNew(&scratch, space->rows + 1, &row));
+  PetscCall(Download(exec, row, coupling->start, space->rows + 1));
+  for (int i = 0, first = 0; i < space->rows; i++) {
+    const int last = row[i + 1];
+    if (last > first) row[count++] = i;
+    first = last;
+  }
+  PetscCall(DeviceNew(&o->arena, count, &listed));
+  PetscCall(Upload(exec, listed, row, count));
+  PetscCall(PlaceList(o, space, row, count, o->unfinished, &o->remote_rows));
+  PetscCall(PlaceList(o, space, halo->shared_row, halo->shared, NULL, &o->sent_rows));
+  PetscCall(DeviceNew(&o->arena, halo->ghosts, &o->arrived));
+  PetscCall(
+    StorageCreate(exec, coupling, (Selection){.rows = count, .row_list = listed}, (StorageChoices){0}, &o->remote));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode LayOutTransposedCoupling(Orientation *o, const Halo *halo, const Space *space,
+                                               const Csr *transposed)
+{
+  Exec     *exec  = space->exec;
+  const int n     = halo->shared;
+  Csr       empty = {.rows = n, .columns = n, .bs = 1}, identity;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(StorageCreate(exec, transposed, (Selection){.rows = halo->ghosts, .column_order = space->order},
+                          (StorageChoices){0}, &o->sending));
+  PetscCall(CsrAllocate(&scratch, &empty));
+  PetscCall(CsrDerive(&scratch, 1, &empty, IDENTITY, KEEP_DIRECT | KEEP_DIAGONAL, &identity));
+  PetscCall(DeviceNew(&scratch, n, &identity.value));
+  PetscCall(Run(exec, Fill, n, .to = identity.value, .value = 1));
+  PetscCall(StorageCreate(exec, &identity, (Selection){.rows = n}, (StorageChoices){0}, &o->remote));
+  PetscCall(StorageFill(&o->remote, &identity));
+  PetscCall(PlaceList(o, space, halo->shared_row, n, o->unfinished, &o->remote_rows));
+  PetscCall(DeviceNew(&o->arena, n, &o->arrived));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode UpdateCoupling(Operator *op, Mat A, const Space *space, PetscBool transposed, PetscBool anew)
+{
+  Orientation *o = &op->orientation[transposed ? 1 : 0];
+  Csr          coupling;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, space->exec);
+  PetscCall(MirrorUpdate(space->exec, A, MIRROR_COUPLING, &op->coupling));
+  PetscCall(MirrorView(op->coupling, PETSC_FALSE, &coupling));
+  if (transposed) PetscCall(CsrTranspose(&scratch, &coupling, &coupling));
+  if (anew) {
+    PetscCall(DeviceFilled(&o->arena, space->rows, 0, &o->unfinished));
+    PetscCall((transposed ? LayOutTransposedCoupling : LayOutCoupling)(o, &op->halo, space, &coupling));
+  }
+  PetscCall(StorageFill(transposed ? &o->sending : &o->remote, &coupling));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Everything collective depends only on the whole matrix's identity and states, on which all ranks agree. */
+static PetscErrorCode UpdateHalo(Operator *op, Mat A, Exec *exec)
+{
+  PetscObjectState nonzero_state;
+  PetscObjectId    id;
+  PetscLayout      columns;
+  PetscInt         ghosts, *ghost;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(PetscObjectGetId((PetscObject)A, &id));
+  PetscCall(MatGetNonzeroState(A, &nonzero_state));
+  if (id == op->halo_of.id && nonzero_state == op->halo_of.nonzero_state) PetscFunctionReturn(PETSC_SUCCESS);
+  op->halo_of.id = 0;
+  for (int k = 0; k < 2; k++) OrientationClear(&op->orientation[k]);
+  PetscCall(HaloDestroy(&op->halo));
+  PetscCall(MatGetLayouts(A, NULL, &columns));
+  PetscCall(MirrorGhosts(&scratch, A, &ghosts, &ghost));
+  PetscCall(HaloCreate(exec, columns, ghosts, ghost, &op->halo));
+  op->halo_of.id            = id;
+  op->halo_of.nonzero_state = nonzero_state;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Readable(Operator *op, Mat A, PetscObjectId id, PetscObjectState nonzero_state, Mat *readable)
+{
+  PetscBool hides_parts;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompare((PetscObject)A, MATMPISBAIJ, &hides_parts));
+  if (id != op->converted_of.id || nonzero_state != op->converted_of.nonzero_state)
+    PetscCall(MatDestroy(&op->converted));
+  if (hides_parts)
+    PetscCall(MatConvert(A, MATMPIAIJ, op->converted ? MAT_REUSE_MATRIX : MAT_INITIAL_MATRIX, &op->converted));
+  op->converted_of.id            = id;
+  op->converted_of.nonzero_state = nonzero_state;
+  *readable                      = hides_parts ? op->converted : A;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed)
+{
+  Orientation     *o    = &op->orientation[transposed ? 1 : 0];
+  Exec            *exec = space->exec;
+  PetscObjectState state, nonzero_state;
+  PetscObjectId    id;
+  PetscMPIInt      size;
+  Mat              readable = op->converted ? op->converted : A;
+  Csr              own;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(PetscObjectGetId((PetscObject)A, &id));
+  PetscCall(PetscObjectStateGet((PetscObject)A, &state));
+  PetscCall(MatGetNonzeroState(A, &nonzero_state));
+  PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)A), &size));
+  const bool same_values = o->current && id == o->id && state == o->state && nonzero_state == o->nonzero_state;
+  if (same_values && space->stamp == o->space_stamp && format == o->format) PetscFunctionReturn(PETSC_SUCCESS);
+  o->current = PETSC_FALSE;
+  if (!same_values) PetscCall(Readable(op, A, id, nonzero_state, &readable));
+  if (size > 1) PetscCall(UpdateHalo(op, readable, exec));
+  PetscCall(MirrorUpdate(exec, readable, MIRROR_OWN, &op->own));
+
+  const bool blocks_stay_whole = !space->order.source || space->order.bs == op->own->blocks.bs;
+  const bool anew = op->own->stamp != o->pattern_stamp || space->stamp != o->space_stamp || format != o->format;
+  PetscCall(MirrorView(op->own, FormatHasBlocks(format) && blocks_stay_whole ? PETSC_TRUE : PETSC_FALSE, &own));
+  if (transposed) PetscCall(CsrTranspose(&scratch, &own, &own));
+  if (anew) {
+    OrientationClear(o);
+    o->arena.exec = exec;
+    PetscCall(StorageCreate(exec, &own,
+                            (Selection){.rows = own.rows, .row_order = space->order, .column_order = space->order},
+                            (StorageChoices){.format = format}, &o->own));
+  }
+  PetscCall(StorageFill(&o->own, &own));
+  if (size > 1) PetscCall(UpdateCoupling(op, readable, space, transposed, anew ? PETSC_TRUE : PETSC_FALSE));
+  o->id            = id;
+  o->state         = state;
+  o->nonzero_state = nonzero_state;
+  o->pattern_stamp = op->own->stamp;
+  o->space_stamp   = space->stamp;
+  o->format        = format;
+  o->current       = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AddStored(Program *program, const Storage *storage, Sums sums, ProductArgs args)
+{
+  args.matrix = storage->packing.to;
+  return AddStorageKernel(program, storage, KERNEL_Product, sums, &args, sizeof args);
+}
+
+PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply)
+{
+  const Orientation *o    = &op->orientation[transposed ? 1 : 0];
+  const Halo        *halo = &op->halo;
+  const int          rows = o->own.packing.selection.rows * o->own.packing.to.bs;
+  const Sums         sums = SUMS(apply.dot, apply.out_norm2);
+
+  PetscFunctionBegin;
+  PetscCall(AddUpdate(program, rows, &apply));
+  program->flops += ApplyFlops(rows, apply);
+  if (!halo->sf) {
+    PetscCall(AddStored(program, &o->own, sums, (ProductArgs){.v = apply.v}));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  if (transposed)
+    PetscCall(
+      AddStored(program, &o->sending, NO_SUMS, (ProductArgs){.v = {.in = apply.v.in, .out = halo->ghost_values}}));
+  else
+    PetscCall(AddKernel(program, Gather, halo->shared, NO_SUMS, .from = apply.v.in, .to = halo->shared_values,
+                        .map = o->sent_rows, .bs = 1));
+  PetscCall(ProgramMark(program));
+  PetscCall(AddStored(program, &o->own, sums, (ProductArgs){.v = apply.v, .unfinished = o->unfinished}));
+  PetscCall(AddHaloExchange(program, halo, transposed));
+  PetscCall(AddKernel(program, Gather, transposed ? halo->shared : halo->ghosts, NO_SUMS,
+                      .from = transposed ? halo->shared_values : halo->ghost_values, .to = o->arrived));
+  apply.v.in = o->arrived;
+  PetscCall(AddStored(program, &o->remote, sums, (ProductArgs){.v = apply.v, .adds_to = o->remote_rows}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode OperatorDestroy(Operator *op)
+{
+  PetscFunctionBegin;
+  for (int k = 0; k < 2; k++) OrientationClear(&op->orientation[k]);
+  PetscCall(MirrorRelease(&op->own));
+  PetscCall(MirrorRelease(&op->coupling));
+  PetscCall(MatDestroy(&op->converted));
+  PetscCall(HaloDestroy(&op->halo));
+  *op = (Operator){0};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+size_t OperatorBytes(const Operator *op)
+{
+  size_t bytes = (op->own ? op->own->pattern.bytes : 0) + (op->coupling ? op->coupling->pattern.bytes : 0);
+  for (const Orientation *o = op->orientation; o < op->orientation + 2; o++)
+    bytes += o->own.arena.bytes + o->sending.arena.bytes + o->remote.arena.bytes + o->arena.bytes;
+  return bytes;
+}

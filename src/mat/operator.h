@@ -1,0 +1,38 @@
+/* The matrix of a linear system on the device, in a space's order, with its exchange between ranks. */
+#pragma once
+#include "comm/halo.h"
+#include "mat/apply.h"
+#include "mat/mirror.h"
+#include "mat/storage.h"
+
+/* A or its transpose. While the rank's own block is multiplied, values travel; `remote` then adds what they bring.
+   For A that is the coupling part. The transpose sends the coupling part's product and adds it by an identity. */
+typedef struct {
+  Storage          own, sending, remote;
+  Arena            arena;
+  int             *sent_rows, *remote_rows;
+  uint8_t         *unfinished; /* flags the remote rows */
+  Scalar          *arrived;
+  PetscObjectId    id;
+  PetscObjectState state, nonzero_state;
+  PetscInt64       pattern_stamp, space_stamp;
+  Format           format;
+  PetscBool        current;
+} Orientation;
+
+typedef struct {
+  Mirror     *own, *coupling;
+  Mat         converted; /* MPISBAIJ does not give out its parts, so it is read as AIJ */
+  Halo        halo;
+  Orientation orientation[2];
+  struct {
+    PetscObjectId    id;
+    PetscObjectState nonzero_state;
+  } halo_of, converted_of;
+} Operator;
+
+/* Collective. Uploads only what has changed. A must pass MirrorReads(). */
+PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed);
+PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply);
+PetscErrorCode OperatorDestroy(Operator *op);
+size_t         OperatorBytes(const Operator *op);

@@ -1,0 +1,159 @@
+#include "mat/storage.h"
+
+/* Beyond this ratio of stored to real entries, `auto` gives up slices for CSR. */
+static const double MOST_PADDING = 1.6;
+
+PetscBool FormatHasBlocks(Format format)
+{
+  return format == FORMAT_AUTO || format == FORMAT_BSR ? PETSC_TRUE : PETSC_FALSE;
+}
+
+/* One lane a row moves the fewest bytes. More are used where too few rows run at once to fill the device, until a
+   lane's share is one batch of loads; and in CSR, whose rows are coalesced only across lanes. */
+static int ChooseLanes(const Exec *exec, double rows_at_once, double length, int bs, PetscBool sliced)
+{
+  const double batches = length / (bs == 1 ? 4 : bs <= 3 ? 2 : 1);
+  int          lanes   = sliced ? 1 : LanesFor(length / 2);
+
+  if (exec->threads == 1) return 1;
+  while (lanes < MAX_LANES && lanes < batches && rows_at_once * lanes * 2 <= exec->threads) lanes *= 2;
+  /* Rows that wait for each other are slow to share a warp. */
+  while (lanes < MAX_LANES && rows_at_once * lanes < MAX_LANES) lanes *= 2;
+  return lanes;
+}
+
+/* Turns widths into offsets, and allocates what they span. */
+static PetscErrorCode AllocateSlices(Storage *s, Slices *slices, int count, int bs, size_t limit, PetscBool *done)
+{
+  const size_t value_bytes = s->packing.compact ? sizeof(Compact) : sizeof(Scalar);
+  int          slots;
+
+  PetscFunctionBegin;
+  PetscCall(ExecScan(s->arena.exec, slices->start, count, &slots));
+  const size_t entries = (size_t)slots << slices->shift;
+  *done                = entries <= limit ? PETSC_TRUE : PETSC_FALSE;
+  if (!*done) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(DeviceNew(&s->arena, entries, &slices->column));
+  PetscCall(ArenaAllocate(&s->arena, MEMORY_DEVICE, entries * bs * bs * value_bytes, &slices->value));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode LayOutTail(Storage *s)
+{
+  PackingArgs *p = &s->packing;
+  PetscBool    done;
+
+  PetscFunctionBegin;
+  PetscCall(ExecScan(s->arena.exec, p->to.chunks, p->selection.rows, &s->chunks));
+  if (!s->chunks) {
+    PetscCall(ArenaFree(&s->arena, &p->to.chunks));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(DeviceNew(&s->arena, s->chunks + 1, &p->to.tail.start));
+  PetscCall(DeviceFilled(&s->arena, (size_t)s->chunks * p->to.bs, PENDING_BYTE, &p->to.partial));
+  PackingArgs tail = *p;
+  tail.in_tail     = true;
+  PetscCall(RunWith(s->arena.exec, Measure, s->chunks, 1, &tail));
+  PetscCall(AllocateSlices(s, &p->to.tail, s->chunks, p->to.bs, SIZE_MAX, &done));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode LayOut(Exec *exec, const Csr *A, Selection selection, StorageChoices choices, PetscBool sliced,
+                             Storage *s, PetscBool *done)
+{
+  const double entries =
+    selection.part == PART_ALL ? A->entries : 0.5 * (A->entries - (double)A->rows * selection.diagonal_size);
+  const double length = entries / Max(selection.rows, 1);
+  const bool   tails  = choices.format == FORMAT_HYB || (FormatHasBlocks(choices.format) && exec->threads > 1);
+  PackingArgs *p      = &s->packing;
+
+  PetscFunctionBegin;
+  StorageClear(s);
+  *s       = (Storage){.arena = {.exec = exec}, .width = choices.width * A->bs, .flops = 2 * entries * A->bs * A->bs};
+  s->lanes = ChooseLanes(exec, (double)(choices.width ? choices.width : selection.rows) * A->bs, length, A->bs, sliced);
+  *p       = (PackingArgs){.matrix = *A, .selection = selection, .to = {.bs = A->bs}, .compact = choices.compact};
+  p->to.body.shift = sliced ? BitsFor(MAX_LANES / s->lanes) : 0;
+  p->longest       = tails ? Max(Max(32, 8 * s->lanes), (int)PetscMin(4 * length, 1e9)) : INT32_MAX;
+
+  const int slices = (selection.rows + (1 << p->to.body.shift) - 1) >> p->to.body.shift;
+  PetscCall(DeviceFilled(&s->arena, slices + 1, 0, &p->to.body.start));
+  if (tails) PetscCall(DeviceFilled(&s->arena, selection.rows + 1, 0, &p->to.chunks));
+  PetscCall(RunWith(exec, Measure, selection.rows, 1, p));
+  const bool may_refuse = sliced && FormatHasBlocks(choices.format);
+  PetscCall(AllocateSlices(s, &p->to.body, slices, A->bs,
+                           may_refuse ? (size_t)(MOST_PADDING * entries) + 4096 : SIZE_MAX, done));
+  if (*done && tails) PetscCall(LayOutTail(s));
+  s->format = choices.format != FORMAT_AUTO ? choices.format
+              : A->bs > 1                   ? FORMAT_BSR
+              : s->chunks                   ? FORMAT_HYB
+              : sliced                      ? FORMAT_SELL
+                                            : FORMAT_CSR;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StorageCreate(Exec *exec, const Csr *A, Selection selection, StorageChoices choices, Storage *storage)
+{
+  /* A CPU reads a row fastest when it lies in one piece. */
+  const bool sliced = FormatHasBlocks(choices.format) ? exec->threads > 1 : choices.format != FORMAT_CSR;
+  PetscBool  done;
+
+  PetscFunctionBegin;
+  PetscCall(LayOut(exec, A, selection, choices, sliced ? PETSC_TRUE : PETSC_FALSE, storage, &done));
+  if (!done) PetscCall(LayOut(exec, A, selection, choices, PETSC_FALSE, storage, &done));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MoveValues(const Storage *s, const Csr *A, PetscBool unpacking)
+{
+  PackingArgs p = s->packing;
+
+  PetscFunctionBegin;
+  p.matrix    = *A;
+  p.unpacking = unpacking;
+  PetscCall(EventBegin(EVENT_MAT_PACK));
+  PetscCall(RunWith(s->arena.exec, Pack, p.selection.rows * A->bs, Max(s->lanes, LanesFor(CsrLanes(A) / 2.0)), &p));
+  p.in_tail = true;
+  PetscCall(RunWith(s->arena.exec, Pack, s->chunks * A->bs, MAX_LANES, &p));
+  PetscCall(EventEnd(EVENT_MAT_PACK));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StorageFill(const Storage *storage, const Csr *A)
+{
+  return MoveValues(storage, A, PETSC_FALSE);
+}
+
+PetscErrorCode StorageRead(const Storage *storage, const Csr *A)
+{
+  return MoveValues(storage, A, PETSC_TRUE);
+}
+
+void StorageClear(Storage *storage)
+{
+  ArenaClear(&storage->arena);
+  *storage = (Storage){0};
+}
+
+PetscErrorCode AddStorageKernel(Program *program, const Storage *s, KernelId kernel, Sums sums, const void *args,
+                                size_t bytes)
+{
+  const int    bs     = s->packing.to.bs;
+  const Launch launch = {.kernel  = kernel,
+                         .variant = Min(bs - 1, TUNED_BLOCKS) + (s->packing.compact ? BLOCK_VARIANTS : 0),
+                         .items   = s->packing.selection.rows * bs,
+                         .lanes   = s->lanes,
+                         .helpers = s->chunks * bs,
+                         .width   = s->width};
+
+  program->flops += s->flops;
+  return ProgramKernel(program, launch, sums, args, bytes);
+}
+
+PetscErrorCode StorageView(const Storage *s, const char *what, PetscViewer viewer)
+{
+  const Sliced *to = &s->packing.to;
+
+  return PetscViewerASCIIPrintf(viewer,
+                                "  %s: %s, block size %d, slice height %d, lanes a row %d, chunks of long rows %d\n",
+                                what, format_names[s->format], to->bs, 1 << to->body.shift, s->lanes, s->chunks);
+}

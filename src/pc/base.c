@@ -1,0 +1,190 @@
+#include "pc/base.h"
+
+void PCBaseInvalidate(PC pc)
+{
+  pc->setupcalled = PETSC_FALSE;
+}
+
+PetscErrorCode PCBaseFail(PC pc, PetscInt row)
+{
+  PCBase  *base = pc->data;
+  PetscInt first;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetOwnershipRange(pc->pmat, &first, NULL));
+  base->failed_row = first + row;
+  pc->failedreason = PC_FACTOR_NUMERIC_ZEROPIVOT;
+  PetscCall(PetscInfo(pc, "Zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
+  PetscCheck(!pc->erroriffailure, PETSC_COMM_SELF, PETSC_ERR_MAT_LU_ZRPVT, "Zero pivot in row %" PetscInt_FMT,
+             base->failed_row);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode PCSetUp_GPU(PC pc)
+{
+  PCBase  *base = pc->data;
+  PetscInt rows, columns;
+
+  PetscFunctionBegin;
+  pc->failedreason = PC_NOERROR;
+  base->failed_row = -1;
+  base->ready      = PETSC_FALSE;
+  if (!base->exec) PetscCall(ExecAcquire(PetscObjectComm((PetscObject)pc), &base->settings, &base->exec));
+  PetscCall(MatGetLocalSize(pc->pmat, &rows, &columns));
+  PetscCheck(rows == columns, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
+             "%s needs a square block on each rank, not %" PetscInt_FMT " by %" PetscInt_FMT,
+             ((PetscObject)pc)->type_name, rows, columns);
+  ArenaClear(&base->vectors);
+  base->vectors.exec = base->exec;
+  base->in = base->out = NULL;
+  base->steps.space    = (Space){.exec = base->exec, .order = {.bs = 1}};
+  PetscCall(LocalCount("rows", rows, &base->steps.space.rows));
+  PetscCall(base->kind->setup(pc));
+  base->ready = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* PETSc takes a set-up that ended in an error for done, until the matrix changes again. */
+static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
+{
+  PCBase *base = pc->data;
+
+  PetscFunctionBegin;
+  if (!base->ready) PetscCall(PCSetUp_GPU(pc));
+  *steps = &base->steps;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A failed preconditioner returns infinities, as PETSc's do, which ends any solver at its next sum. */
+static PetscErrorCode AddSteps(PC pc, Program *program, ApplyMode mode, Apply apply)
+{
+  const PCBase *base = pc->data;
+  const int     rows = base->steps.space.rows;
+
+  PetscFunctionBegin;
+  if (base->failed_row < 0) PetscCall(base->kind->add(pc, program, mode, apply));
+  else {
+    PetscCall(AddUpdate(program, rows, &apply));
+    PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = apply.v.out, .value = INFINITY));
+    PetscCall(AddOutputSums(program, rows, apply));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ApplyToVec(PC pc, ApplyMode mode, Vec x, Vec y)
+{
+  PCBase               *base = pc->data;
+  const Preconditioner *steps;
+
+  PetscFunctionBegin;
+  PetscCall(GetSteps(pc, &steps));
+  if (!base->in) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->in));
+  if (!base->out) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->out));
+  PetscCall(VectorLoad(&steps->space, x, base->in));
+  PetscCall(ProgramBegin(&base->program, base->exec, NULL));
+  PetscCall(AddSteps(pc, &base->program, mode, (Apply){.v = {.in = base->in, .out = base->out}}));
+  PetscCall(ProgramRun(&base->program));
+  PetscCall(VectorStore(&steps->space, base->out, y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode PCApply_GPU(PC pc, Vec x, Vec y)
+{
+  return ApplyToVec(pc, APPLY_PLAIN, x, y);
+}
+
+static PetscErrorCode PCApplyTranspose_GPU(PC pc, Vec x, Vec y)
+{
+  return ApplyToVec(pc, APPLY_TRANSPOSE, x, y);
+}
+
+static PetscErrorCode PCApplySymmetricLeft_GPU(PC pc, Vec x, Vec y)
+{
+  return ApplyToVec(pc, APPLY_LEFT, x, y);
+}
+
+static PetscErrorCode PCApplySymmetricRight_GPU(PC pc, Vec x, Vec y)
+{
+  return ApplyToVec(pc, APPLY_RIGHT, x, y);
+}
+
+static PetscErrorCode PCSetFromOptions_GPU(PC pc, OptionItems PetscOptionsObject)
+{
+  PCBase        *base   = pc->data;
+  const Settings before = base->settings;
+
+  PetscFunctionBegin;
+  PetscOptionsHeadBegin(PetscOptionsObject, base->kind->title);
+  if (base->kind->options) PetscCall(base->kind->options(pc, PetscOptionsObject));
+  PetscOptionsHeadEnd();
+  PetscCall(SettingsRead((PetscObject)pc, &base->settings));
+  if (before.exact != base->settings.exact || before.format != base->settings.format) PCBaseInvalidate(pc);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode PCView_GPU(PC pc, PetscViewer viewer)
+{
+  const PCBase *base = pc->data;
+  PetscBool     ascii;
+
+  PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompare((PetscObject)viewer, PETSCVIEWERASCII, &ascii));
+  if (!ascii) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(ExecView(base->exec, PetscObjectComm((PetscObject)pc), viewer));
+  PetscCall(base->kind->view(pc, viewer));
+  if (base->ready && base->failed_row >= 0)
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  failed: zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode PCReset_GPU(PC pc)
+{
+  PCBase *base = pc->data;
+
+  PetscFunctionBegin;
+  base->ready = PETSC_FALSE;
+  PetscCall(base->kind->reset(pc));
+  ArenaClear(&base->vectors);
+  PetscCall(ProgramDestroy(&base->program));
+  PetscCall(ExecRelease(&base->exec));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static const Composed shared_functions[] = {COMPOSED(PCGPUGetSteps, GetSteps), {0}};
+
+static PetscErrorCode PCDestroy_GPU(PC pc)
+{
+  const PCKind *kind = ((PCBase *)pc->data)->kind;
+
+  PetscFunctionBegin;
+  PetscCall(PCReset_GPU(pc));
+  if (kind->destroy) PetscCall(kind->destroy(pc));
+  PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_FALSE));
+  PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_FALSE));
+  PetscCall(PetscFree(pc->data));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind)
+{
+  PCBase *base;
+
+  PetscFunctionBegin;
+  PetscCall(PetscCalloc(kind->bytes, &base));
+  base->kind                   = kind;
+  base->steps.add              = AddSteps;
+  pc->data                     = base;
+  pc->ops->setup               = PCSetUp_GPU;
+  pc->ops->apply               = PCApply_GPU;
+  pc->ops->applytranspose      = PCApplyTranspose_GPU;
+  pc->ops->applysymmetricleft  = PCApplySymmetricLeft_GPU;
+  pc->ops->applysymmetricright = PCApplySymmetricRight_GPU;
+  pc->ops->setfromoptions      = PCSetFromOptions_GPU;
+  pc->ops->view                = PCView_GPU;
+  pc->ops->reset               = PCReset_GPU;
+  pc->ops->destroy             = PCDestroy_GPU;
+  PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_TRUE));
+  PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_TRUE));
+  PetscCall(SettingsRead((PetscObject)pc, &base->settings));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,46 @@
+/* What the plugin's preconditioners share: PETSc's life cycle, and applying their steps to Vecs. */
+#pragma once
+#include "base/compose.h"
+#include "mat/apply.h"
+
+typedef struct {
+  const char *title;
+  size_t      bytes;              /* of its data, which begins with a PCBase */
+  PetscErrorCode (*setup)(PC pc); /* sets the space's order if it has one, and pc->failedreason on failure */
+  PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply);
+  PetscErrorCode (*reset)(PC pc);
+  PetscErrorCode (*view)(PC pc, PetscViewer viewer);
+  PetscErrorCode (*options)(PC pc, OptionItems PetscOptionsObject); /* optional */
+  PetscErrorCode (*destroy)(PC pc);                                 /* optional: what outlives a reset */
+  const Composed *composed;
+} PCKind;
+
+typedef struct {
+  const PCKind  *kind;
+  Settings       settings;
+  Exec          *exec;
+  Preconditioner steps;
+  PetscBool      ready;      /* the last set-up ran to its end, though a pivot may have failed */
+  PetscInt       failed_row; /* global; negative if no pivot failed */
+  Program        program;
+  Arena          vectors;
+  Scalar        *in, *out;
+} PCBase;
+
+PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind);
+/* Has the next use set the preconditioner up again, after a change of its options. */
+void PCBaseInvalidate(PC pc);
+/* SetName and GetName, for an option whose change calls for that. */
+#define DEFINE_PC_OPTION(Name, of, Type, field)                                                                        \
+  DEFINE_GETTER(Get##Name, PC, of, Type, field)                                                                        \
+  static PetscErrorCode Set##Name(PC pc, Type value)                                                                   \
+  {                                                                                                                    \
+    if (of(pc)->field != value) PCBaseInvalidate(pc);                                                                  \
+    of(pc)->field = value;                                                                                             \
+    return PETSC_SUCCESS;                                                                                              \
+  }
+/* Reports a failed pivot in a local row, as an error or through pc->failedreason. */
+PetscErrorCode PCBaseFail(PC pc, PetscInt row);
+
+PetscErrorCode PCCreate_GPUJacobi(PC pc);
+PetscErrorCode PCCreate_GPUICC(PC pc);

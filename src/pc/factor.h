@@ -1,0 +1,62 @@
+/* The incomplete factorizations: their options, and what each phase of the set-up leaves for the next. */
+#pragma once
+#include "mat/mirror.h"
+#include "pc/base.h"
+#include "pc/ordering.h"
+#include "pc/triangles.h"
+
+typedef enum { TRISOLVE_AUTO, TRISOLVE_CUSPARSE, TRISOLVE_SWEEP } TrisolveChoice;
+typedef enum { PRECISION_AUTO, PRECISION_SINGLE, PRECISION_FULL } PrecisionChoice;
+
+typedef struct {
+  OrderingChoice     ordering;
+  TrisolveChoice     trisolve;
+  PrecisionChoice    precision;
+  PetscInt           levels;
+  MatFactorShiftType shift_type;
+  PetscReal          shift_amount, zero_pivot;
+  PetscBool          shift_given, zero_pivot_given; /* by the user, who then gets PETSc's meaning of them */
+  PetscBool          pivots_in_blocks, diagonal_only;
+  char               base_ordering[64]; /* a MatOrderingType, or empty */
+} FactorOptions;
+
+/* All that depends on the pattern alone. */
+typedef struct {
+  Arena      arena;
+  Csr        pattern; /* of L + D + U, in elimination order */
+  Ordering   ordering;
+  PetscBool  by_blocks;           /* which view of the mirror it is for */
+  PetscBool  upper_in_new;        /* see GatherValuesArgs */
+  PetscInt64 mirror_stamp, stamp; /* 0 until it is complete */
+} Analysis;
+
+typedef struct {
+  PetscReal absolute, relative;
+  int       attempts;
+} Shift;
+
+typedef struct {
+  PCBase        base;
+  PetscBool     symmetric; /* gpuicc */
+  FactorOptions options;
+  Mirror       *mirror;
+  Analysis      analysis;
+  Triangles     triangles;
+  Shift         shift; /* as last used */
+} Factor;
+
+#define FACTOR_OF(pc) ((Factor *)(pc)->data)
+
+extern const Composed factor_functions[];
+PetscErrorCode        FactorSetFromOptions(PC pc, OptionItems PetscOptionsObject);
+
+/* symbolic.c */
+PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice);
+/* Where the values of the matrix that is factored come from. */
+PetscErrorCode FactorValueSource(PC pc, ValueSource *source);
+
+/* fill.c: adds the entries of level `levels` or less to a pattern that has a full diagonal. */
+PetscErrorCode PatternFill(Arena *arena, PetscInt levels, Csr *pattern);
+
+/* numeric.c: fills factors->value and the triangles' diagonal, shifting as the options say. */
+PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report);

@@ -1,0 +1,167 @@
+/* gpujacobi: scaling by the diagonal. PETSc extracts it, so any matrix with MatGetDiagonal() will do. */
+#include "pc/base.h"
+#include "pc/diagonal.h"
+
+typedef struct {
+  PCBase       base;
+  Diagonal     diagonal;
+  PCJacobiType type;
+  PetscBool    absolute, fixes_zeros;
+  PetscReal    l1_scale;
+} Jacobi;
+
+#define JACOBI_OF(pc) ((Jacobi *)(pc)->data)
+
+#if HAVE_JACOBI_ROWL1
+/* sign(a_ii) |row|_1, moved towards a_ii if the scale is under 1. */
+static PetscErrorCode GetRowL1(const Jacobi *jacobi, Mat A, Vec d)
+{
+  const PetscScalar *diagonal;
+  PetscScalar       *norm;
+  PetscInt           n;
+  Vec                true_diagonal;
+
+  PetscFunctionBegin;
+  PetscCall(VecDuplicate(d, &true_diagonal));
+  PetscCall(MatGetDiagonal(A, true_diagonal));
+  PetscCall(MatGetRowSumAbs(A, d));
+  PetscCall(VecGetLocalSize(d, &n));
+  PetscCall(VecGetArray(d, &norm));
+  PetscCall(VecGetArrayRead(true_diagonal, &diagonal));
+  for (PetscInt i = 0; i < n; i++) {
+    if (jacobi->fixes_zeros && PetscRealPart(diagonal[i]) < 0) norm[i] = -norm[i];
+    norm[i] = jacobi->l1_scale * norm[i] + (1 - jacobi->l1_scale) * diagonal[i];
+  }
+  PetscCall(VecRestoreArrayRead(true_diagonal, &diagonal));
+  PetscCall(VecRestoreArray(d, &norm));
+  PetscCall(VecDestroy(&true_diagonal));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+#endif
+
+static PetscErrorCode LoadDiagonal(Jacobi *jacobi, Mat A, Vec d)
+{
+  PetscFunctionBegin;
+  switch (jacobi->type) {
+  case PC_JACOBI_DIAGONAL: PetscCall(MatGetDiagonal(A, d)); break;
+  case PC_JACOBI_ROWMAX: PetscCall(MatGetRowMaxAbs(A, d, NULL)); break;
+  case PC_JACOBI_ROWSUM: PetscCall(MatGetRowSum(A, d)); break;
+#if HAVE_JACOBI_ROWL1
+  case PC_JACOBI_ROWL1: PetscCall(GetRowL1(jacobi, A, d)); break;
+#endif
+  }
+  PetscCall(VectorLoad(&jacobi->base.steps.space, d, jacobi->diagonal.form[APPLY_PLAIN]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetUp(PC pc)
+{
+  Jacobi      *jacobi = pc->data;
+  const Space *space  = &jacobi->base.steps.space;
+  Vec          d;
+
+  PetscFunctionBegin;
+  PetscCall(DiagonalRenew(&jacobi->diagonal, space->exec, space->rows, 1));
+  PetscCall(MatCreateVecs(pc->pmat, NULL, &d));
+  const PetscErrorCode error = LoadDiagonal(jacobi, pc->pmat, d);
+  PetscCall(VecDestroy(&d));
+  PetscCall(error);
+  PetscCall(Run(space->exec, Reciprocal, space->rows, .diagonal = jacobi->diagonal.form[APPLY_PLAIN],
+                .absolute = jacobi->absolute, .zero_is_one = jacobi->fixes_zeros));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
+{
+  Diagonal     *d = &JACOBI_OF(pc)->diagonal;
+  const Scalar *form;
+
+  PetscFunctionBegin;
+  PetscCall(DiagonalForm(d, mode, &form));
+  PetscCall(AddDiagonal(program, d->blocks * d->bs, form, d->bs, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Reset(PC pc)
+{
+  DiagonalClear(&JACOBI_OF(pc)->diagonal);
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode View(PC pc, PetscViewer viewer)
+{
+  const Jacobi *jacobi = pc->data;
+
+  return PetscViewerASCIIPrintf(viewer, "  type %s%s\n  device bytes: %zu\n", PCJacobiTypes[jacobi->type],
+                                jacobi->absolute ? ", by absolute values" : "", jacobi->diagonal.arena.bytes);
+}
+
+DEFINE_PC_OPTION(Type, JACOBI_OF, PCJacobiType, type)
+DEFINE_PC_OPTION(Absolute, JACOBI_OF, PetscBool, absolute)
+DEFINE_PC_OPTION(FixesZeros, JACOBI_OF, PetscBool, fixes_zeros)
+DEFINE_PC_OPTION(L1Scale, JACOBI_OF, PetscReal, l1_scale)
+
+static PetscErrorCode Options(PC pc, OptionItems PetscOptionsObject)
+{
+  Jacobi j = *JACOBI_OF(pc);
+
+  PetscFunctionBegin;
+  PetscCall(PetscOptionsEnum("-pc_jacobi_type", "What stands in for the diagonal", "PCJacobiSetType", PCJacobiTypes,
+                             (PetscEnum)j.type, (PetscEnum *)&j.type, NULL));
+  PetscCall(
+    PetscOptionsBool("-pc_jacobi_abs", "Scale by absolute values", "PCJacobiSetUseAbs", j.absolute, &j.absolute, NULL));
+  PetscCall(PetscOptionsBool("-pc_jacobi_fixdiagonal", "Take a zero on the diagonal for 1", "PCJacobiSetFixDiagonal",
+                             j.fixes_zeros, &j.fixes_zeros, NULL));
+  if (HAVE_JACOBI_ROWL1)
+    PetscCall(PetscOptionsReal("-pc_jacobi_rowl1_scale", "Weight of the entries off the diagonal for rowl1",
+                               "PCJacobiSetRowl1Scale", j.l1_scale, &j.l1_scale, NULL));
+  PetscCall(SetType(pc, j.type));
+  PetscCall(SetAbsolute(pc, j.absolute));
+  PetscCall(SetFixesZeros(pc, j.fixes_zeros));
+  PetscCall(SetL1Scale(pc, j.l1_scale));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode GetDiagonal(PC pc, Vec inverse, Vec root)
+{
+  Jacobi       *jacobi = pc->data;
+  const Scalar *form;
+
+  PetscFunctionBegin;
+  PetscCheck(jacobi->base.ready, PetscObjectComm((PetscObject)pc), PETSC_ERR_ORDER, "Call PCSetUp() first");
+  if (inverse) PetscCall(VectorStore(&jacobi->base.steps.space, jacobi->diagonal.form[APPLY_PLAIN], inverse));
+  if (root) {
+    PetscCall(DiagonalForm(&jacobi->diagonal, APPLY_RIGHT, &form));
+    PetscCall(VectorStore(&jacobi->base.steps.space, form, root));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCCreate_GPUJacobi(PC pc)
+{
+  static const Composed composed[] = {COMPOSED(PCJacobiSetType, SetType),
+                                      COMPOSED(PCJacobiGetType, GetType),
+                                      COMPOSED(PCJacobiSetUseAbs, SetAbsolute),
+                                      COMPOSED(PCJacobiGetUseAbs, GetAbsolute),
+                                      COMPOSED(PCJacobiSetFixDiagonal, SetFixesZeros),
+                                      COMPOSED(PCJacobiGetFixDiagonal, GetFixesZeros),
+                                      COMPOSED(PCJacobiSetRowl1Scale, SetL1Scale),
+                                      COMPOSED(PCJacobiGetRowl1Scale, GetL1Scale),
+                                      COMPOSED(PCJacobiGetDiagonal, GetDiagonal),
+                                      {0}};
+  static const PCKind   kind       = {.title    = "PC GPUJACOBI options",
+                                      .bytes    = sizeof(Jacobi),
+                                      .setup    = SetUp,
+                                      .add      = Add,
+                                      .reset    = Reset,
+                                      .view     = View,
+                                      .options  = Options,
+                                      .composed = composed};
+
+  PetscFunctionBegin;
+  PetscCall(PCBaseCreate(pc, &kind));
+  JACOBI_OF(pc)->type        = PC_JACOBI_DIAGONAL;
+  JACOBI_OF(pc)->fixes_zeros = PETSC_TRUE;
+  JACOBI_OF(pc)->l1_scale    = 1;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

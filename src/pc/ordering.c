@@ -1,0 +1,124 @@
+/* Colours let all rows of a colour go at once, and cost iterations. The choice between natural order and colourings
+   of several depths minimizes a model of the time to solution:
+
+     iterations         grow as the square root of the fill that the order drops, summed over a sample of rows;
+     time an iteration  is that of the bytes it moves or, if longer, of its chain of dependent rows. */
+#include "pc/ordering.h"
+
+enum { SAMPLES = 2048 };
+
+typedef struct {
+  Label  *label;
+  Highest highest;
+} Labels;
+
+static PetscErrorCode LabelAll(Arena *arena, const Csr *graph, int period, Labels *labels)
+{
+  LabelRowsArgs args = {.graph = *graph, .known = labels->label, .period = period};
+
+  PetscFunctionBegin;
+  PetscCall(DeviceFilled(arena, graph->rows, 0xFF, &args.label));
+  PetscCall(DeviceFilled(arena, 1, 0, &args.highest));
+  PetscCall(RunWith(arena->exec, LabelRows, graph->rows, 1, &args));
+  PetscCall(Download(arena->exec, &labels->highest, args.highest, 1));
+  labels->label = args.label;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* In units of the time that one level of dependent rows takes. */
+static double IterationTime(const Exec *exec, const Csr *A, int groups)
+{
+  const double launches = 12, vectors = (double)A->rows * A->bs * sizeof(Scalar),
+               values  = (double)CsrValueCount(A) * sizeof(Scalar);
+  const double indices = (double)A->entries * sizeof(int), bandwidth = PetscMax(exec->level_bytes, 1);
+  const double product = (7 * vectors + values + indices) / bandwidth,
+               sweeps  = (10 * vectors + values / 2 + indices) / bandwidth;
+
+  return launches + product + hypot(sweeps, 2.0 * groups * (A->bs > 1 ? 1.5 : 1));
+}
+
+static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, const Labels *labels,
+                             OrderingChoice choice, int *best)
+{
+  const int samples = Min(graph->rows, SAMPLES), levels = labels->highest.level + 1, colors = labels->highest.color + 1;
+  float    *on_device, *dropped;
+  double    least = INFINITY;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&scratch, samples * ORDER_CANDIDATES, &on_device));
+  PetscCall(HostNew(&scratch, samples * ORDER_CANDIDATES, &dropped));
+  PetscCall(RunLanes(exec, WeighOrders, samples, MAX_LANES, .matrix = *matrix, .graph = *graph, .label = labels->label,
+                     .dropped = on_device, .samples = samples));
+  PetscCall(Download(exec, dropped, on_device, samples * ORDER_CANDIDATES));
+  *best = choice == ORDERING_COLOR ? ORDER_FEWEST : ORDER_NATURAL;
+  for (int c = *best; c < ORDER_CANDIDATES; c++) {
+    const int groups = c == ORDER_NATURAL ? levels : c == ORDER_FEWEST ? colors : PeriodOf(c);
+    double    fill   = 0;
+    if (c >= ORDER_PERIODIC && (groups < colors || 2 * groups > levels)) continue;
+    for (int s = 0; s < samples; s++) fill += dropped[s * ORDER_CANDIDATES + c];
+    const double time = sqrt(fill / samples) * IterationTime(exec, matrix, groups);
+    PetscCall(PetscInfo(NULL, "An order of %d groups drops %g a row, for a modelled time of %g\n", groups,
+                        fill / samples, time));
+    if (time < least) {
+      least = time;
+      *best = c;
+    }
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode NewOrder(Arena *arena, RowKeysArgs keys, Order base, Order *order)
+{
+  PetscFunctionBegin;
+  *order = (Order){.bs = keys.graph.bs};
+  PetscCall(DeviceNew(arena, keys.graph.rows, &order->source));
+  PetscCall(DeviceNew(arena, keys.graph.rows, &order->position));
+  keys.base  = base;
+  keys.order = *order;
+  PetscCall(RunWith(arena->exec, KeysToOrder, keys.graph.rows, 1, &keys));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SortRows(Arena *arena, const Csr *graph, const Label *label, Order base, Ordering *o)
+{
+  /* A window holds about this many rows of each group: enough to fill slices evenly, and still close together. */
+  const int64_t window     = 512 * (int64_t)o->groups;
+  const int     group_bits = BitsFor(o->groups), row_bits = BitsFor(graph->rows);
+  RowKeysArgs   keys = {.graph       = *graph,
+                        .label       = label,
+                        .by_color    = o->colored,
+                        .row_bits    = row_bits,
+                        .window_bits = Min(Min(BitsFor(window), row_bits), 30),
+                        .length_bits = Min(7, (64 - group_bits - row_bits) / 2)};
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, arena->exec);
+  PetscCall(DeviceNew(&scratch, graph->rows, &keys.key));
+  PetscCall(RunWith(arena->exec, RowKeys, graph->rows, CsrLanes(graph), &keys));
+  PetscCall(ExecSort(&scratch, &keys.key, graph->rows, group_bits + row_bits + 2 * keys.length_bits));
+  PetscCall(NewOrder(arena, keys, (Order){.bs = graph->bs}, &o->local));
+  if (base.source) PetscCall(NewOrder(arena, keys, base, &o->order));
+  else o->order = o->local;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix, Order base, OrderingChoice choice,
+                              Ordering *ordering)
+{
+  Exec  *exec      = arena->exec;
+  int    candidate = choice == ORDERING_COLOR ? ORDER_FEWEST : ORDER_NATURAL;
+  Labels labels    = {0};
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  *ordering = (Ordering){.order = base, .local = {.bs = graph->bs}};
+  if (!graph->rows || (exec->threads == 1 && choice != ORDERING_COLOR)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(LabelAll(&scratch, graph, 0, &labels));
+  if (matrix && choice != ORDERING_NATURAL) PetscCall(Choose(exec, graph, matrix, &labels, choice, &candidate));
+  if (candidate >= ORDER_PERIODIC) PetscCall(LabelAll(&scratch, graph, PeriodOf(candidate), &labels));
+  ordering->colored = candidate != ORDER_NATURAL ? PETSC_TRUE : PETSC_FALSE;
+  ordering->groups  = 1 + (ordering->colored ? labels.highest.color : labels.highest.level);
+  PetscCall(SortRows(arena, graph, labels.label, base, ordering));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

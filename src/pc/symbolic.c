@@ -1,0 +1,143 @@
+/* From the matrix's pattern to that of its factors, in elimination order. */
+#include "pc/factor.h"
+
+static PetscErrorCode UploadOrder(Arena *arena, IS rows, int bs, Order *order)
+{
+  const PetscInt *index;
+  PetscInt        n;
+  int            *source, *position;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, arena->exec);
+  PetscCall(ISGetLocalSize(rows, &n));
+  PetscCall(HostNew(&scratch, n, &source));
+  PetscCall(HostNew(&scratch, n, &position));
+  PetscCall(ISGetIndices(rows, &index));
+  for (int k = 0; k < n; k++) {
+    source[k]          = (int)index[k];
+    position[index[k]] = k;
+  }
+  PetscCall(ISRestoreIndices(rows, &index));
+  order->bs = bs;
+  PetscCall(DeviceNew(arena, n, &order->source));
+  PetscCall(DeviceNew(arena, n, &order->position));
+  PetscCall(Upload(arena->exec, order->source, source, n));
+  PetscCall(Upload(arena->exec, order->position, position, n));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* PETSc orders AIJ by rows and BAIJ by blocks. */
+static PetscErrorCode GetBaseOrder(PC pc, Order *base)
+{
+  Factor     *f    = pc->data;
+  const char *type = f->options.base_ordering;
+  PetscBool   same;
+  PetscInt    n;
+  Mat         own;
+  IS          rows, columns;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetDiagonalBlock(pc->pmat, &own));
+  PetscCall(MatGetOrdering(own, type, &rows, &columns));
+  PetscCheck(rows && columns, PETSC_COMM_SELF, PETSC_ERR_SUP, "-pc_factor_mat_ordering_type %s gives no ordering",
+             type);
+  PetscCall(ISEqualUnsorted(rows, columns, &same));
+  PetscCall(ISGetLocalSize(rows, &n));
+  const int            bs    = f->base.steps.space.rows / (int)n;
+  const PetscErrorCode error = same ? UploadOrder(&f->analysis.arena, rows, bs, base) : PETSC_SUCCESS;
+  PetscCall(ISDestroy(&rows));
+  PetscCall(ISDestroy(&columns));
+  PetscCall(error);
+  PetscCheck(same, PETSC_COMM_SELF, PETSC_ERR_SUP,
+             "-pc_factor_mat_ordering_type %s orders rows and columns differently, which %s does not support", type,
+             ((PetscObject)pc)->type_name);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Blocks found in an AIJ matrix give the same factors faster, but PETSc's shifts and pivot tests are by rows. */
+static PetscBool WantsBlocks(const Factor *f)
+{
+  const FactorOptions *o      = &f->options;
+  const Format         format = f->base.settings.format;
+
+  if (f->mirror->petsc_has_blocks) return PETSC_TRUE;
+  if (o->shift_given || o->zero_pivot_given || !FormatHasBlocks(format)) return PETSC_FALSE;
+  return !f->base.settings.exact || format == FORMAT_BSR ? PETSC_TRUE : PETSC_FALSE;
+}
+
+/* Like PETSc's, our Cholesky reads the upper triangle only. PETSc's never conjugates, and refuses a matrix that is
+   declared Hermitian. */
+PetscErrorCode FactorValueSource(PC pc, ValueSource *source)
+{
+  const Factor *f = pc->data;
+  PetscBool     known, hermitian;
+
+  PetscFunctionBegin;
+  PetscCall(MatIsHermitianKnown(pc->pmat, &known, &hermitian));
+  if (!f->symmetric) *source = VALUES_DIRECT;
+  else if (known && hermitian) *source = VALUES_HERMITIAN;
+  else *source = f->base.settings.exact ? VALUES_SYMMETRIC : VALUES_AS_STORED;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
+{
+  Factor     *f    = pc->data;
+  Analysis   *an   = &f->analysis;
+  Exec       *exec = f->base.exec;
+  const char *type = f->options.base_ordering;
+  Order       base = {0};
+  ValueSource source;
+  Shape       shape;
+  Csr         A, pattern, graph;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  if (*type && strcmp(type, MATORDERINGNATURAL) != 0 && f->base.steps.space.rows) PetscCall(GetBaseOrder(pc, &base));
+  an->by_blocks    = base.source ? (base.bs > 1 ? PETSC_TRUE : PETSC_FALSE) : WantsBlocks(f);
+  an->upper_in_new = base.source && choice != ORDERING_COLOR ? PETSC_TRUE : PETSC_FALSE;
+  PetscCall(MirrorView(f->mirror, an->by_blocks, &A));
+  PetscCall(CsrShape(exec, &A, &shape));
+  base.bs = A.bs;
+
+  /* The factors' pattern in the base order. Most matrices are that as they stand. */
+  const bool mirrors = f->symmetric && shape.unsymmetric;
+  pattern            = A;
+  if (base.source || mirrors || shape.lacks_diagonal) {
+    const int triangle = !mirrors ? 0 : KEEP_MIRRORED | (an->upper_in_new || !base.source ? ONLY_UPPER : 0);
+    PetscCall(CsrDerive(&scratch, 1, &A, base, KEEP_DIRECT | KEEP_DIAGONAL | triangle, &pattern));
+  }
+  if (f->options.levels) PetscCall(PatternFill(&scratch, f->options.levels, &pattern));
+  graph = pattern;
+  if (shape.unsymmetric && !f->symmetric)
+    PetscCall(CsrDerive(&scratch, 1, &pattern, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED, &graph));
+
+  /* Fill and a requested order are both tied to the base order. A zero on the diagonal needs the rows before it. */
+  const bool judged = !f->options.levels && !base.source && !shape.zero_diagonal;
+  if (judged && !pattern.value) {
+    PetscCall(FactorValueSource(pc, &source));
+    PetscCall(DeviceNew(&scratch, CsrValueCount(&pattern), &pattern.value));
+    PetscCall(CsrGather(exec, &A, base, source, PETSC_FALSE, &pattern));
+  }
+  PetscCall(OrderingCreate(&an->arena, &graph, judged ? &pattern : NULL, base, choice, &an->ordering));
+  PetscCall(CsrDerive(&an->arena, 1, &pattern, an->ordering.local, KEEP_DIRECT, &an->pattern));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice)
+{
+  Factor   *f  = pc->data;
+  Analysis *an = &f->analysis;
+
+  PetscFunctionBegin;
+  ArenaClear(&an->arena);
+  *an = (Analysis){.arena = {.exec = f->base.exec}};
+  PetscCall(TrianglesClear(&f->triangles));
+  PetscCall(EventBegin(EVENT_FACTOR_SYMBOLIC));
+  const PetscErrorCode error = Analyse(pc, choice);
+  PetscCall(EventEnd(EVENT_FACTOR_SYMBOLIC));
+  PetscCall(error);
+  an->mirror_stamp = f->mirror->stamp;
+  an->stamp        = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
