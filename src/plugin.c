@@ -6,12 +6,17 @@
 static const struct {
   const char *name;
   PetscErrorCode (*create)(KSP);
-} solvers[] = {{KSPGPUCG, KSPCreate_GPUCG}};
+} solvers[] = {{KSPGPUCG, KSPCreate_GPUCG},       {KSPGPUPIPECG, KSPCreate_GPUPipeCG},
+               {KSPGPUBCGS, KSPCreate_GPUBCGS},   {KSPGPUBICG, KSPCreate_GPUBiCG},
+               {KSPGPUGMRES, KSPCreate_GPUGMRES}, {KSPGPUFGMRES, KSPCreate_GPUFGMRES}};
 
 static const struct {
   const char *name;
   PetscErrorCode (*create)(PC);
-} preconditioners[] = {{PCGPUJACOBI, PCCreate_GPUJacobi}, {PCGPUICC, PCCreate_GPUICC}};
+} preconditioners[] = {{PCGPUJACOBI, PCCreate_GPUJacobi},
+                       {PCGPUPBJACOBI, PCCreate_GPUPBJacobi},
+                       {PCGPUICC, PCCreate_GPUICC},
+                       {PCGPUILU, PCCreate_GPUILU}};
 
 static PetscBool registered;
 
@@ -96,6 +101,16 @@ PetscErrorCode KSPGPURegister(void)
     PetscCall(PCRegister(preconditioners[k].name, preconditioners[k].create));
   PetscCall(PetscRegisterFinalize(Finalize));
   registered = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCGPUSetFactors(PC pc, Mat L, Mat U)
+{
+  PetscFunctionBegin;
+  PetscValidHeaderSpecific(pc, PC_CLASSID, 1);
+  if (L) PetscValidHeaderSpecific(L, MAT_CLASSID, 2);
+  if (U) PetscValidHeaderSpecific(U, MAT_CLASSID, 3);
+  PetscTryMethod(pc, "PCGPUSetFactors_C", (PC, Mat, Mat), (pc, L, U));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

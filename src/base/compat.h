@@ -19,19 +19,20 @@ static inline PetscErrorCode StillAnError(PetscErrorCode code)
 #define PetscError(...) StillAnError(PetscError(__VA_ARGS__))
 
 #if PETSC_VERSION_LT(3, 19, 0)
-  #define PETSC_SUCCESS             0
-  #define KSP_CONVERGED_NEG_CURVE   KSP_CONVERGED_CG_NEG_CURVE
-  #define KSP_CONVERGED_STEP_LENGTH KSP_CONVERGED_CG_CONSTRAINED
+  #define PETSC_SUCCESS                    0
+  #define KSP_CONVERGED_NEG_CURVE          KSP_CONVERGED_CG_NEG_CURVE
+  #define KSP_CONVERGED_STEP_LENGTH        KSP_CONVERGED_CG_CONSTRAINED
+  #define KSPAcceptsNegativeCurvature(ksp) PETSC_FALSE
+#else
+  #define KSPAcceptsNegativeCurvature(ksp) ((ksp)->converged_neg_curve)
 #endif
 
 #if PETSC_VERSION_LT(3, 20, 0)
-  #define KSPMinimumIterations(ksp)        0
-  #define KSPAcceptsNegativeCurvature(ksp) PETSC_FALSE
-  #define KSPSetGuessNotRead(ksp, flag)    ((void)(ksp))
+  #define KSPMinimumIterations(ksp)     0
+  #define KSPSetGuessNotRead(ksp, flag) ((void)(ksp))
 #else
-  #define KSPMinimumIterations(ksp)        ((ksp)->min_it)
-  #define KSPAcceptsNegativeCurvature(ksp) ((ksp)->converged_neg_curve)
-  #define KSPSetGuessNotRead(ksp, flag)    ((ksp)->guess_not_read = (flag))
+  #define KSPMinimumIterations(ksp)     ((ksp)->min_it)
+  #define KSPSetGuessNotRead(ksp, flag) ((ksp)->guess_not_read = (flag))
 #endif
 
 #define HAVE_JACOBI_ROWL1 PETSC_VERSION_GE(3, 21, 0)
@@ -39,8 +40,19 @@ static inline PetscErrorCode StillAnError(PetscErrorCode code)
 #if PETSC_VERSION_LT(3, 23, 0)
 typedef PetscOptionItems *OptionItems;
 #else
-typedef PetscOptionItems OptionItems;
+typedef PetscOptionItems  OptionItems;
 #endif
+
+/* How FGMRES destroys the context of a routine that modifies the preconditioner. */
+#if PETSC_VERSION_LT(3, 24, 0)
+typedef PetscErrorCode ContextDestroyFn(void *);
+  #define CONTEXT_TO_DESTROY(context) (context)
+#else
+typedef PetscCtxDestroyFn ContextDestroyFn;
+  #define CONTEXT_TO_DESTROY(context) (&(context))
+#endif
+
+#define KSP_KEEPS_ORTHOGONALIZATION PETSC_VERSION_GE(3, 26, 0)
 
 #if PETSC_VERSION_LT(3, 26, 0)
   #define PCScalesDiagonally(pc) ((pc)->diagonalscale)

@@ -24,3 +24,26 @@ PetscErrorCode SettingsRead(PetscObject object, Settings *settings)
   *settings = s;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+PetscErrorCode Refuse(PetscObject object, PetscBool asked, const char *option)
+{
+  PetscFunctionBegin;
+  PetscCheck(!asked, PetscObjectComm(object), PETSC_ERR_SUP, "%s does not support %s", object->type_name, option);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TwinOptions(PetscObject object, OptionItems PetscOptionsObject, const char *const *needless,
+                           const char *const *refused)
+{
+  PetscBool given;
+  char      value[16];
+
+  PetscFunctionBegin;
+  for (; *needless; needless++) PetscCall(PetscOptionsName(*needless, "Accepted, and not needed", NULL, &given));
+  for (; *refused; refused++) {
+    PetscCall(PetscOptionsString(*refused, "Refused", NULL, "false", value, sizeof value, &given));
+    if (given && strcmp(value, "0") != 0 && strcmp(value, "false") != 0)
+      PetscCall(Refuse(object, PETSC_TRUE, *refused));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

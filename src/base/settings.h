@@ -15,3 +15,9 @@ typedef struct {
 } Settings;
 
 PetscErrorCode SettingsRead(PetscObject object, Settings *settings);
+
+/* An error that names the option, if it was `asked` for. */
+PetscErrorCode Refuse(PetscObject object, PetscBool asked, const char *option);
+/* Takes the stock twin's options that we have no need of, and refuses those we cannot honour. The lists end in null. */
+PetscErrorCode TwinOptions(PetscObject object, OptionItems PetscOptionsObject, const char *const *needless,
+                           const char *const *refused);

@@ -74,10 +74,10 @@ ROW void BlockRoots(const BlockRootsArgs *a, Item item)
 /* Brings an application's factors, L U with diagonal blocks D_L and D_U, to the form (I + L') D (I + U'):
    L' = L D_L^-1, U' = D_U^-1 U, and D^-1 = D_U^-1 D_L^-1. */
 typedef struct {
-  Csr     factor, lower, upper;
-  Order   order;
-  Scalar *lower_inverse, *upper_inverse, *inverse;
-  int    *misplaced; /* set if L has an entry above the diagonal or U one below */
+  Csr           factor, lower, upper;
+  Order         order;
+  Scalar       *lower_inverse, *upper_inverse, *inverse;
+  FactorReport *report; /* a row fails if L has an entry above the diagonal or U one below */
 } NormalizeFactorsArgs;
 
 ROW void NormalizeFactors(const NormalizeFactorsArgs *a, Item item)
@@ -95,8 +95,8 @@ ROW void NormalizeFactors(const NormalizeFactorsArgs *a, Item item)
       if (j > i && u >= 0) v = ProductElement(bs, u_ii, CsrBlock(&a->upper, bs, i, u), r, c);
       if (j == i) a->inverse[(size_t)item.i * area + t] = ProductElement(bs, u_ii, l_jj, r, c);
       else if (!IsZero(j < i ? CsrElement(&a->upper, i, u, r, c) : CsrElement(&a->lower, i, l, r, c)))
-        RAISE_TO(a->misplaced, 1);
-      to.at[r * to.stride + c] = v;
+        RAISE_TO(&a->report->failed, INT32_MAX - (i * bs + r));
+      to.at[r * to.stride + c] = CheckedForRange(v, &a->report->wide);
     }
   }
 }

@@ -1,10 +1,14 @@
 /* Every kernel and every scalar step. Each back end expands these two lists into its own loops. */
 #pragma once
+#include "kernels/bcgs.h"
+#include "kernels/bicg.h"
 #include "kernels/cg.h"
 #include "kernels/diagonal.h"
+#include "kernels/gmres.h"
 #include "kernels/ordering.h"
 #include "kernels/pack.h"
 #include "kernels/pattern.h"
+#include "kernels/pipecg.h"
 #include "kernels/vector.h"
 
 /* An item of an ASCENDING or DESCENDING kernel may wait for those before it. */
@@ -20,6 +24,9 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Backward, DESCENDING, COMPACT_VARIANTS, 2, BackwardHelper)                                                         \
   X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, NoHelper)                                                                     \
   X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoHelper)                                                                 \
+  X(BcgsUpdate, ANY_ORDER, 1, 2, NoHelper)                                                                             \
+  X(PipecgUpdate, ANY_ORDER, 1, 3, NoHelper)                                                                           \
+  X(Conjugate, ANY_ORDER, 1, 0, NoHelper)                                                                              \
   X(Gather, ANY_ORDER, 1, 0, NoHelper)                                                                                 \
   X(Fill, ANY_ORDER, 1, 0, NoHelper)                                                                                   \
   X(PlaceRows, ANY_ORDER, 1, 0, NoHelper)                                                                              \
@@ -56,7 +63,19 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(CgJudge, CgState)                                                                                                  \
   X(CgBeta, CgState)                                                                                                   \
   X(CgJudgeAndBeta, CgState)                                                                                           \
-  X(CgAlpha, CgState)
+  X(CgAlpha, CgState)                                                                                                  \
+  X(PipecgBegin, PipecgState)                                                                                          \
+  X(PipecgNext, PipecgState)                                                                                           \
+  X(BcgsBegin, BcgsState)                                                                                              \
+  X(BcgsAlpha, BcgsState)                                                                                              \
+  X(BcgsOmega, BcgsState)                                                                                              \
+  X(BcgsJudgeAndBeta, BcgsState)                                                                                       \
+  X(BicgJudgeAndBeta, BicgState)                                                                                       \
+  X(BicgAlpha, BicgState)                                                                                              \
+  X(GmresBegin, GmresState)                                                                                            \
+  X(GmresWeigh, GmresState)                                                                                            \
+  X(GmresColumn, GmresState)                                                                                           \
+  X(GmresSolve, GmresState)
 
 #define AS_KERNEL_ID(Name, ...) KERNEL_##Name,
 #define AS_SCALAR_ID(Name, ...) SCALAR_##Name,

@@ -27,6 +27,16 @@ ROW void Fill(const FillArgs *a, Item item)
   else a->to[item.i] = MAKE_SCALAR(a->value, 0);
 }
 
+typedef struct {
+  const Scalar *from;
+  Scalar       *to;
+} ConjugateArgs;
+
+ROW void Conjugate(const ConjugateArgs *a, Item item)
+{
+  a->to[item.i] = Conj(a->from[item.i]);
+}
+
 /* Takes a list of rows to their places in an order, and flags them there if asked. */
 typedef struct {
   int     *row;

@@ -113,9 +113,9 @@ PetscErrorCode ReportEnding(Solver *s, const Control *c)
                                                       [ENDED_NOT_FINITE]         = KSP_DIVERGED_NANORINF,
                                                       [ENDED_BREAKDOWN]          = KSP_DIVERGED_BREAKDOWN,
                                                       [ENDED_BREAKDOWN_BICG]     = KSP_DIVERGED_BREAKDOWN_BICG,
-                                                      [ENDED_SINGULAR]           = KSP_DIVERGED_NULL,
-                                                      [ENDED_INDEFINITE_PC]      = KSP_DIVERGED_INDEFINITE_PC,
-                                                      [ENDED_INDEFINITE_MAT]     = KSP_DIVERGED_INDEFINITE_MAT};
+
+                                                      [ENDED_INDEFINITE_PC]  = KSP_DIVERGED_INDEFINITE_PC,
+                                                      [ENDED_INDEFINITE_MAT] = KSP_DIVERGED_INDEFINITE_MAT};
   KSP                             ksp              = s->ksp;
 
   PetscFunctionBegin;

@@ -87,6 +87,7 @@ static PetscErrorCode Solve(Solver *s)
 
   PetscFunctionBegin;
   SCRATCH(scratch, s->exec);
+  s->has_state = PETSC_FALSE;
   PetscCall(StepsPrepare(s));
   PetscCall(AllocateVectors(s));
   PetscCall(LoadVectors(s));
@@ -96,7 +97,7 @@ static PetscErrorCode Solve(Solver *s)
   if (method->prepare) PetscCall(method->prepare(s, state));
   PetscCall(ExecCopy(s->exec, TO_DEVICE, s->state, state, method->state_bytes));
 
-  s->solving = PETSC_TRUE;
+  s->has_state = s->solving = PETSC_TRUE;
   PetscCall(EventBegin(EVENT_ITERATE));
   const PetscErrorCode error = Iterate(s, state);
   PetscCall(EventEnd(EVENT_ITERATE));
@@ -195,7 +196,7 @@ static PetscErrorCode KSPView_GPU(KSP ksp, PetscViewer viewer)
   if (!ascii) PetscFunctionReturn(PETSC_SUCCESS);
   if (s->method->view) PetscCall(s->method->view(s, viewer));
   PetscCall(ExecView(s->exec, s->comm, viewer));
-  if (!s->state) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!s->has_state) PetscFunctionReturn(PETSC_SUCCESS);
   if (s->A_on_device) PetscCall(StorageView(&A->own, "matrix storage", viewer));
   else PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: called back through MatMult()\n"));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  preconditioner: %s\n",
@@ -216,6 +217,7 @@ static PetscErrorCode KSPReset_GPU(KSP ksp)
   s->state = s->history = NULL;
   ArenaClear(&s->arena);
   ArenaClear(&s->lasting);
+  s->has_state = PETSC_FALSE;
   PetscCall(ProgramDestroy(&s->start));
   PetscCall(ProgramDestroy(&s->iterate));
   PetscCall(ProgramDestroy(&s->other));
@@ -230,6 +232,7 @@ static PetscErrorCode KSPDestroy_GPU(KSP ksp)
 
   PetscFunctionBegin;
   PetscCall(KSPReset_GPU(ksp));
+  if (s->method->destroy) PetscCall(s->method->destroy(s));
   PetscCall(ComposeAll((PetscObject)ksp, s->method->composed, PETSC_FALSE));
   KSPSetGuessNotRead(ksp, PETSC_FALSE);
   PetscCall(PetscFree(s->data));

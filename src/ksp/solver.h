@@ -24,6 +24,7 @@ typedef struct {
   PetscErrorCode (*estimate)(Solver *s, Arena *arena, Spectrum *spectrum); /* optional */
   PetscErrorCode (*view)(Solver *s, PetscViewer viewer);                   /* optional */
   PetscErrorCode (*options)(Solver *s, OptionItems PetscOptionsObject);    /* optional */
+  PetscErrorCode (*destroy)(Solver *s);                                    /* optional */
   const Composed *composed;
 } Method;
 
@@ -64,7 +65,7 @@ struct Solver {
   Vec     in, out, shown; /* for callbacks and for monitors */
 
   Program   start, iterate, other;
-  PetscBool solving, host_tests;
+  PetscBool has_state, solving, host_tests;
   int       norms_seen;
 };
 
@@ -103,3 +104,8 @@ PetscErrorCode ReportEnding(Solver *s, const Control *control);
 PetscErrorCode SolverStoreSolution(Solver *s, Vec to);
 
 PetscErrorCode KSPCreate_GPUCG(KSP ksp);
+PetscErrorCode KSPCreate_GPUPipeCG(KSP ksp);
+PetscErrorCode KSPCreate_GPUBCGS(KSP ksp);
+PetscErrorCode KSPCreate_GPUBiCG(KSP ksp);
+PetscErrorCode KSPCreate_GPUGMRES(KSP ksp);
+PetscErrorCode KSPCreate_GPUFGMRES(KSP ksp);

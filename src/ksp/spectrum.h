@@ -13,3 +13,5 @@ typedef struct {
 
 /* From CG's alpha and beta of each step, which are on the device. */
 PetscErrorCode LanczosSpectrum(Arena *arena, int steps, const Scalar *coefficients, Spectrum *spectrum);
+/* From GMRES's Hessenberg matrix of steps + 1 rows, on the device by columns `height` apart. */
+PetscErrorCode HessenbergSpectrum(Arena *arena, int steps, int height, const Scalar *hessenberg, Spectrum *spectrum);

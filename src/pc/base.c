@@ -158,7 +158,7 @@ static PetscErrorCode PCDestroy_GPU(PC pc)
 
   PetscFunctionBegin;
   PetscCall(PCReset_GPU(pc));
-  if (kind->destroy) PetscCall(kind->destroy(pc));
+
   PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_FALSE));
   PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_FALSE));
   PetscCall(PetscFree(pc->data));

@@ -11,7 +11,7 @@ typedef struct {
   PetscErrorCode (*reset)(PC pc);
   PetscErrorCode (*view)(PC pc, PetscViewer viewer);
   PetscErrorCode (*options)(PC pc, OptionItems PetscOptionsObject); /* optional */
-  PetscErrorCode (*destroy)(PC pc);                                 /* optional: what outlives a reset */
+
   const Composed *composed;
 } PCKind;
 
@@ -43,4 +43,6 @@ void PCBaseInvalidate(PC pc);
 PetscErrorCode PCBaseFail(PC pc, PetscInt row);
 
 PetscErrorCode PCCreate_GPUJacobi(PC pc);
+PetscErrorCode PCCreate_GPUPBJacobi(PC pc);
 PetscErrorCode PCCreate_GPUICC(PC pc);
+PetscErrorCode PCCreate_GPUILU(PC pc);

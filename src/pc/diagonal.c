@@ -47,3 +47,30 @@ PetscErrorCode DiagonalForm(Diagonal *d, ApplyMode mode, const Scalar **form)
   *form = d->form[mode];
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+PetscErrorCode AddDiagonalForm(Program *program, Diagonal *d, ApplyMode mode, Apply apply)
+{
+  const Scalar *form;
+
+  PetscFunctionBegin;
+  PetscCall(DiagonalForm(d, mode, &form));
+  PetscCall(AddDiagonal(program, d->blocks * d->bs, form, d->bs, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode InvertDiagonalBlocks(Exec *exec, const Csr *A, int bs, PetscBool unit_if_absent, Scalar *inverse,
+                                    int *singular_row)
+{
+  const int          blocks = A->rows * A->bs / bs;
+  InvertDiagonalArgs args   = {.matrix = *A, .inverse = inverse, .bs = bs, .unit_if_absent = unit_if_absent};
+  int                failed;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&scratch, (size_t)blocks * bs * bs, &args.spare));
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.failed));
+  PetscCall(RunWith(exec, InvertDiagonal, blocks, LanesFor(2 * bs - 1), &args));
+  PetscCall(Download(exec, &failed, args.failed, 1));
+  *singular_row = failed ? INT32_MAX - failed : -1;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

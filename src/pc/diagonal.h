@@ -13,3 +13,8 @@ PetscErrorCode DiagonalRenew(Diagonal *d, Exec *exec, int blocks, int bs);
 /* RIGHT is G and LEFT is G^H, where G G^H = D^-1. */
 PetscErrorCode DiagonalForm(Diagonal *d, ApplyMode mode, const Scalar **form);
 void           DiagonalClear(Diagonal *d);
+PetscErrorCode AddDiagonalForm(Program *program, Diagonal *d, ApplyMode mode, Apply apply);
+
+/* Inverts A's diagonal blocks of size bs. `singular_row` is the first whose pivot is zero, or negative. */
+PetscErrorCode InvertDiagonalBlocks(Exec *exec, const Csr *A, int bs, PetscBool unit_if_absent, Scalar *inverse,
+                                    int *singular_row);

@@ -1,31 +1,33 @@
-/* gpuicc: incomplete factorization of each rank's diagonal block. */
+/* gpuicc and gpuilu: incomplete factorizations of each rank's diagonal block. */
 #include "pc/factor.h"
 
-static PetscErrorCode ChooseTriangles(PC pc, const FactorReport *report, TriangleChoices *choices)
+PetscErrorCode FactorStore(PC pc, const Csr *factors, const FactorReport *report)
 {
-  const Factor        *f        = pc->data;
+  Factor              *f        = pc->data;
   const FactorOptions *o        = &f->options;
   const Ordering      *ordering = &f->analysis.ordering;
+  TriangleChoices      choices  = {.by_library = o->trisolve == TRISOLVE_CUSPARSE ? PETSC_TRUE : PETSC_FALSE,
+                                   .storage    = {.format = f->base.settings.format}};
   /* Natural order waits on its chain of rows, not on memory, and its factors may be exact. */
-  const bool single_pays = ordering->colored && o->trisolve != TRISOLVE_CUSPARSE && !f->base.settings.exact;
+  const bool single_pays = ordering->colored && !choices.by_library && !f->base.settings.exact;
+  const bool single =
+    !KSPGPU_SINGLE && (o->precision == PRECISION_SINGLE || (o->precision == PRECISION_AUTO && single_pays));
 
   PetscFunctionBegin;
-  *choices = (TriangleChoices){.by_library = o->trisolve == TRISOLVE_CUSPARSE ? PETSC_TRUE : PETSC_FALSE,
-                               .storage    = {.format = f->base.settings.format}};
-  if (ordering->groups) choices->storage.width = Max(f->analysis.pattern.rows / ordering->groups, 1);
-  if (KSPGPU_SINGLE || !(o->precision == PRECISION_SINGLE || (o->precision == PRECISION_AUTO && single_pays)))
-    PetscFunctionReturn(PETSC_SUCCESS);
-  if (report->wide)
+  if (ordering->groups) choices.storage.width = Max(factors->rows / ordering->groups, 1);
+  if (single && report->wide)
     PetscCall(PetscInfo(pc, "The factors stay in full precision: their range is too wide for single\n"));
-  else choices->storage.compact = PETSC_TRUE;
+  choices.storage.compact = single && !report->wide ? PETSC_TRUE : PETSC_FALSE;
+  PetscCall(TrianglesSet(&f->triangles, factors, choices));
+  f->base.steps.space.order = ordering->order;
+  f->base.steps.space.stamp = ordering->order.source ? f->analysis.stamp : 0;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode Factorize(PC pc, FactorReport *report)
 {
-  Factor         *f       = pc->data;
-  Csr             factors = f->analysis.pattern;
-  TriangleChoices choices;
+  Factor *f       = pc->data;
+  Csr     factors = f->analysis.pattern;
 
   PetscFunctionBegin;
   SCRATCH(scratch, f->base.exec);
@@ -35,8 +37,7 @@ static PetscErrorCode Factorize(PC pc, FactorReport *report)
   const PetscErrorCode error = FactorNumeric(pc, &factors, report);
   PetscCall(EventEnd(EVENT_FACTOR_NUMERIC));
   PetscCall(error);
-  PetscCall(ChooseTriangles(pc, report, &choices));
-  PetscCall(TrianglesSet(&f->triangles, &factors, choices));
+  PetscCall(FactorStore(pc, &factors, report));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -77,6 +78,10 @@ static PetscErrorCode SetUp(PC pc)
 
   PetscFunctionBegin;
   PetscCall(CheckOptions(pc));
+  if (f->given.matrix[0]) {
+    PetscCall(GivenFactorsSetUp(pc));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
   PetscCall(MirrorUpdate(f->base.exec, pc->pmat, MIRROR_OWN, &f->mirror));
   if (!pc->setupcalled || !an->stamp || an->mirror_stamp != f->mirror->stamp) PetscCall(FactorAnalyse(pc, choice));
   PetscCall(Factorize(pc, &report));
@@ -85,8 +90,7 @@ static PetscErrorCode SetUp(PC pc)
     PetscCall(FactorAnalyse(pc, ORDERING_NATURAL));
     PetscCall(Factorize(pc, &report));
   }
-  f->base.steps.space.order = an->ordering.order;
-  f->base.steps.space.stamp = an->ordering.order.source ? an->stamp : 0;
+
   if (report.failed) PetscCall(ReportFailure(pc, &report));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -97,7 +101,7 @@ static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
 
   /* By now a solver that shares the mirror has taken what it needs. */
   MirrorDropValues(f->mirror);
-  if (f->symmetric && !KSPGPU_COMPLEX && mode == APPLY_TRANSPOSE) mode = APPLY_PLAIN;
+  if (f->symmetric && !f->given.matrix[0] && !KSPGPU_COMPLEX && mode == APPLY_TRANSPOSE) mode = APPLY_PLAIN;
   return AddTriangularSolves(program, &f->triangles, mode, f->symmetric, apply);
 }
 
@@ -106,10 +110,9 @@ static PetscErrorCode Reset(PC pc)
   Factor *f = pc->data;
 
   PetscFunctionBegin;
-  ArenaClear(&f->analysis.arena);
-  f->analysis = (Analysis){0};
+  PetscCall(FactorForgetAnalysis(pc));
   PetscCall(MirrorRelease(&f->mirror));
-  PetscCall(TrianglesClear(&f->triangles));
+  PetscCall(GivenFactorsDrop(pc));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -120,8 +123,10 @@ static PetscErrorCode View(PC pc, PetscViewer viewer)
   const char     *base = *f->options.base_ordering ? f->options.base_ordering : MATORDERINGNATURAL;
 
   PetscFunctionBegin;
-  PetscCall(PetscViewerASCIIPrintf(viewer, "  %" PetscInt_FMT " levels of fill%s\n", f->options.levels,
-                                   f->options.diagonal_only ? ", updating the diagonal only" : ""));
+  if (f->given.matrix[0]) PetscCall(PetscViewerASCIIPrintf(viewer, "  factors given by the application\n"));
+  else
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  %" PetscInt_FMT " levels of fill%s\n", f->options.levels,
+                                     f->options.diagonal_only ? ", updating the diagonal only" : ""));
   if (!f->base.ready) PetscFunctionReturn(PETSC_SUCCESS);
   if (an->ordering.colored)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  ordering: color, %d colors\n", an->ordering.groups));
@@ -162,4 +167,9 @@ static PetscErrorCode Create(PC pc, PetscBool symmetric)
 PetscErrorCode PCCreate_GPUICC(PC pc)
 {
   return Create(pc, PETSC_TRUE);
+}
+
+PetscErrorCode PCCreate_GPUILU(PC pc)
+{
+  return Create(pc, PETSC_FALSE);
 }

@@ -35,11 +35,19 @@ typedef struct {
   int       attempts;
 } Shift;
 
+/* L and U, if the application supplies them. */
+typedef struct {
+  Mat        matrix[2];
+  Mirror    *mirror[2];
+  PetscInt64 stamp[2]; /* of the patterns that were analysed */
+} Given;
+
 typedef struct {
   PCBase        base;
   PetscBool     symmetric; /* gpuicc */
   FactorOptions options;
   Mirror       *mirror;
+  Given         given;
   Analysis      analysis;
   Triangles     triangles;
   Shift         shift; /* as last used */
@@ -50,7 +58,16 @@ typedef struct {
 extern const Composed factor_functions[];
 PetscErrorCode        FactorSetFromOptions(PC pc, OptionItems PetscOptionsObject);
 
+/* factor.c: hands finished factors, whose diagonal is in place, to the triangular solves. */
+PetscErrorCode FactorStore(PC pc, const Csr *factors, const FactorReport *report);
+
+/* given.c */
+PetscErrorCode GivenFactorsSet(PC pc, Mat L, Mat U);
+PetscErrorCode GivenFactorsSetUp(PC pc);
+PetscErrorCode GivenFactorsDrop(PC pc);
+
 /* symbolic.c */
+PetscErrorCode FactorForgetAnalysis(PC pc);
 PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice);
 /* Where the values of the matrix that is factored come from. */
 PetscErrorCode FactorValueSource(PC pc, ValueSource *source);

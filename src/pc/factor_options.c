@@ -17,14 +17,6 @@ DEFINE_GETTER(GetShiftType, PC, OPTIONS_OF, MatFactorShiftType, shift_type)
 DEFINE_GETTER(GetShiftAmount, PC, OPTIONS_OF, PetscReal, shift_amount)
 DEFINE_GETTER(GetZeroPivot, PC, OPTIONS_OF, PetscReal, zero_pivot)
 
-static PetscErrorCode Refuse(PC pc, PetscBool asked, const char *option)
-{
-  PetscFunctionBegin;
-  PetscCheck(!asked, PetscObjectComm((PetscObject)pc), PETSC_ERR_SUP, "%s does not support %s",
-             ((PetscObject)pc)->type_name, option);
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode SetLevels(PC pc, PetscInt levels)
 {
   PetscFunctionBegin;
@@ -75,7 +67,7 @@ static PetscErrorCode SetSolverType(PC pc, MatSolverType type)
   const bool cusparse = !strcmp(type, MATSOLVERCUSPARSE);
 
   PetscFunctionBegin;
-  PetscCall(Refuse(pc, cusparse || !strcmp(type, MATSOLVERPETSC) ? PETSC_FALSE : PETSC_TRUE,
+  PetscCall(Refuse((PetscObject)pc, cusparse || !strcmp(type, MATSOLVERPETSC) ? PETSC_FALSE : PETSC_TRUE,
                    "-pc_factor_mat_solver_type other than petsc and cusparse"));
   if (cusparse) SET(pc, trisolve, TRISOLVE_CUSPARSE);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -89,7 +81,7 @@ static PetscErrorCode GetSolverType(PC pc, MatSolverType *type)
 
 static PetscErrorCode SetInPlace(PC pc, PetscBool in_place)
 {
-  return Refuse(pc, in_place, "-pc_factor_in_place");
+  return Refuse((PetscObject)pc, in_place, "-pc_factor_in_place");
 }
 
 static PetscErrorCode GetInPlace(PC pc, PetscBool *in_place)
@@ -109,23 +101,24 @@ static PetscErrorCode GetDiagonalFill(PC pc, PetscBool *fills)
 static PetscErrorCode SetDropTolerance(PC pc, PetscReal tolerance, PetscReal column_tolerance, PetscInt most)
 {
   (void)tolerance, (void)column_tolerance, (void)most;
-  return Refuse(pc, PETSC_TRUE, "-pc_factor_drop_tolerance");
+  return Refuse((PetscObject)pc, PETSC_TRUE, "-pc_factor_drop_tolerance");
 }
 
 static PetscErrorCode SetColumnPivot(PC pc, PetscReal tolerance)
 {
-  return Refuse(pc, tolerance > 0 ? PETSC_TRUE : PETSC_FALSE, "-pc_factor_column_pivot");
+  return Refuse((PetscObject)pc, tolerance > 0 ? PETSC_TRUE : PETSC_FALSE, "-pc_factor_column_pivot");
 }
 
 static PetscErrorCode ReorderForNonzeroDiagonal(PC pc, PetscReal tolerance)
 {
   (void)tolerance;
-  return Refuse(pc, PETSC_TRUE, "-pc_factor_nonzeros_along_diagonal");
+  return Refuse((PetscObject)pc, PETSC_TRUE, "-pc_factor_nonzeros_along_diagonal");
 }
 
 /* PCFactorSetFill(), SetReuseFill(), SetReuseOrdering() and SetAllowDiagonalFill() need no function: storage is
    sized exactly, the analysis is always kept while the pattern is, and the diagonal is always filled. */
-const Composed factor_functions[] = {COMPOSED(PCFactorSetLevels, SetLevels),
+const Composed factor_functions[] = {COMPOSED(PCGPUSetFactors, GivenFactorsSet),
+                                     COMPOSED(PCFactorSetLevels, SetLevels),
                                      COMPOSED(PCFactorGetLevels, GetLevels),
                                      COMPOSED(PCFactorSetShiftType, SetShiftType),
                                      COMPOSED(PCFactorGetShiftType, GetShiftType),
@@ -200,27 +193,19 @@ static PetscErrorCode HonouredOptions(PC pc, OptionItems PetscOptionsObject)
 
 PetscErrorCode FactorSetFromOptions(PC pc, OptionItems PetscOptionsObject)
 {
-  static const char *const needless[]      = {"-pc_factor_fill", "-pc_factor_reuse_fill", "-pc_factor_reuse_ordering",
-                                              "-pc_factor_diagonal_fill"};
-  static const char *const refused_flags[] = {"-pc_factor_in_place", "-pc_factor_mat_factor_on_host",
-                                              "-pc_factor_mat_solve_on_host"};
-  static const char *const refused[]       = {"-pc_factor_drop_tolerance", "-pc_factor_column_pivot",
-                                              "-pc_factor_nonzeros_along_diagonal"};
-  PetscBool                given;
+  static const char *const needless[] = {"-pc_factor_fill", "-pc_factor_reuse_fill", "-pc_factor_reuse_ordering",
+                                         "-pc_factor_diagonal_fill", NULL};
+  static const char *const refused[]  = {"-pc_factor_in_place",
+                                         "-pc_factor_mat_factor_on_host",
+                                         "-pc_factor_mat_solve_on_host",
+                                         "-pc_factor_drop_tolerance",
+                                         "-pc_factor_column_pivot",
+                                         "-pc_factor_nonzeros_along_diagonal",
+                                         NULL};
 
   PetscFunctionBegin;
   PetscCall(OurOptions(pc, PetscOptionsObject));
   PetscCall(HonouredOptions(pc, PetscOptionsObject));
-  for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(needless); k++)
-    PetscCall(PetscOptionsName(needless[k], "Accepted, and not needed", NULL, &given));
-  for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(refused_flags); k++) {
-    given = PETSC_FALSE;
-    PetscCall(PetscOptionsBool(refused_flags[k], "Refused", NULL, given, &given, NULL));
-    PetscCall(Refuse(pc, given, refused_flags[k]));
-  }
-  for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(refused); k++) {
-    PetscCall(PetscOptionsName(refused[k], "Refused", NULL, &given));
-    PetscCall(Refuse(pc, given, refused[k]));
-  }
+  PetscCall(TwinOptions((PetscObject)pc, PetscOptionsObject, needless, refused));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -73,13 +73,7 @@ static PetscErrorCode SetUp(PC pc)
 
 static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
 {
-  Diagonal     *d = &JACOBI_OF(pc)->diagonal;
-  const Scalar *form;
-
-  PetscFunctionBegin;
-  PetscCall(DiagonalForm(d, mode, &form));
-  PetscCall(AddDiagonal(program, d->blocks * d->bs, form, d->bs, apply));
-  PetscFunctionReturn(PETSC_SUCCESS);
+  return AddDiagonalForm(program, &JACOBI_OF(pc)->diagonal, mode, apply);
 }
 
 static PetscErrorCode Reset(PC pc)

@@ -124,15 +124,22 @@ static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode FactorForgetAnalysis(PC pc)
+{
+  Factor *f = pc->data;
+
+  ArenaClear(&f->analysis.arena);
+  f->analysis = (Analysis){.arena = {.exec = f->base.exec}};
+  return TrianglesClear(&f->triangles);
+}
+
 PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice)
 {
   Factor   *f  = pc->data;
   Analysis *an = &f->analysis;
 
   PetscFunctionBegin;
-  ArenaClear(&an->arena);
-  *an = (Analysis){.arena = {.exec = f->base.exec}};
-  PetscCall(TrianglesClear(&f->triangles));
+  PetscCall(FactorForgetAnalysis(pc));
   PetscCall(EventBegin(EVENT_FACTOR_SYMBOLIC));
   const PetscErrorCode error = Analyse(pc, choice);
   PetscCall(EventEnd(EVENT_FACTOR_SYMBOLIC));

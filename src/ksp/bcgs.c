@@ -1,0 +1,66 @@
+/* gpubcgs: BiCGStab on K = M A or A M. The scalar steps are in kernels/bcgs.h. */
+#include "ksp/solver.h"
+
+/* s takes the place of r for the second half of an iteration. */
+enum { R, S = R, SHADOW, P, V, T, CORRECTION, VECTORS };
+
+static PetscErrorCode Start(Solver *s, Program *program)
+{
+  BcgsState *state = s->state;
+
+  PetscFunctionBegin;
+  PetscCall(AddKernel(program, Fill, s->space.rows, NO_SUMS, .to = s->work[CORRECTION]));
+  PetscCall(AddPreconditionedResidual(s, program, s->ksp->guess_zero, s->work[R], &state->rr));
+  PetscCall(AddAssign(program, s->space.rows, s->work[SHADOW], (Update){.base = s->work[R]}));
+  PetscCall(AddScalarStep(s, program, SCALAR_BcgsBegin));
+  PetscCall(AddReport(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Beside two matrices and two preconditioners, a pass moves 16 vectors. */
+static PetscErrorCode Iterate(Solver *s, Program *program)
+{
+  BcgsState   *state = s->state;
+  Scalar      *r = s->work[R], *shadow = s->work[SHADOW], *p = s->work[P], *v = s->work[V], *t = s->work[T];
+  const Update new_p = {.base = r, .term = {PLUS(&state->beta, p), MINUS(&state->beta_omega, v)}};
+  const Update new_s = {.base = r, .term = {MINUS(&state->alpha, v)}};
+
+  PetscFunctionBegin;
+  /* p = r + beta (p - omega v);  v = K p;  alpha = rho / shadow.v */
+  PetscCall(AddPreconditionedA(
+    s, program, (Apply){.v = {.update = new_p, .in = p, .out = v, .with = shadow}, .dot = &state->shadow_v}));
+  PetscCall(AddScalarStep(s, program, SCALAR_BcgsAlpha));
+  /* s = r - alpha v;  t = K s;  omega = t.s / t.t */
+  PetscCall(AddPreconditionedA(s, program,
+                               (Apply){.v         = {.update = new_s, .in = s->work[S], .out = t, .with = s->work[S]},
+                                       .dot       = &state->st,
+                                       .out_norm2 = &state->tt,
+                                       .in_norm2  = &state->ss}));
+  PetscCall(AddScalarStep(s, program, SCALAR_BcgsOmega));
+  /* x += alpha p + omega s;  r = s - omega t;  rho = shadow.r */
+  PetscCall(AddKernel(program, BcgsUpdate, s->space.rows, SUMS(&state->rho, &state->rr), .state = state, .p = p, .t = t,
+                      .shadow = shadow, .x = s->work[CORRECTION], .r = r));
+  program->flops += 10.0 * s->space.rows;
+  PetscCall(AddScalarStep(s, program, SCALAR_BcgsJudgeAndBeta));
+  PetscCall(AddReport(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
+{
+  return AddCorrection(s, program, s->work[CORRECTION], to);
+}
+
+PetscErrorCode KSPCreate_GPUBCGS(KSP ksp)
+{
+  static const Method method = {
+    .vectors = VECTORS, .state_bytes = sizeof(BcgsState), .start = Start, .iterate = Iterate, .solution = Solution};
+
+  PetscFunctionBegin;
+  PetscCall(SolverCreate(ksp, &method));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_PRECONDITIONED, PC_LEFT, 3));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_RIGHT, 2));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_LEFT, 1));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_RIGHT, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,224 @@
+/* gpugmres and gpufgmres: restarted GMRES with classical Gram-Schmidt. Steps read the size of the basis on the
+   device, so one list serves every iteration of a cycle. The scalar steps are in kernels/gmres.h. */
+#include "ksp/gmres.h"
+
+/* v is the newest basis vector, and w the next one in the making. */
+enum { V, W, VECTORS };
+
+static Basis Counted(Basis basis, const int *count)
+{
+  basis.count = count;
+  return basis;
+}
+
+static PetscErrorCode AddBeginning(Solver *s, Program *program, bool x_is_zero)
+{
+  PetscFunctionBegin;
+  PetscCall(AddPreconditionedResidual(s, program, x_is_zero, s->work[W], &((GmresState *)s->state)->norm2));
+  PetscCall(AddScalarStep(s, program, SCALAR_GmresBegin));
+  PetscCall(AddReport(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Start(Solver *s, Program *program)
+{
+  return AddBeginning(s, program, s->ksp->guess_zero);
+}
+
+/* h = V^H w;  w -= V h. One reduction for h, and |w|^2 is left open if `last`. */
+static PetscErrorCode AddGramSchmidt(Solver *s, Program *program, int pass, bool last)
+{
+  const Gmres *gmres = s->data;
+  GmresState  *state = s->state;
+  const Basis  basis = Counted(gmres->basis, pass ? &state->refined : &state->vectors);
+  const int    rows = s->space.rows, restart = gmres->allocated_restart;
+  Scalar      *w = s->work[W], *h = gmres->small + (size_t)pass * restart;
+
+  PetscFunctionBegin;
+  PetscCall(AddKernel(program, BasisDots, rows, ((Sums){.to = {h}, .count = restart}), .basis = basis, .x = w));
+  PetscCall(AddScalarStep(s, program, SCALAR_NOTHING));
+  PetscCall(AddKernel(program, BasisCombine, rows, SUMS(last ? &state->norm2 : NULL), .basis = basis, .coefficients = h,
+                      .base = w, .out = w, .sign = -1));
+  program->flops += 2.0 * rows * (restart + 2);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ModifyPC(Program *program, void *args)
+{
+  Solver      *s     = *(Solver **)args;
+  const Gmres *gmres = s->data;
+  GmresState   state;
+
+  PetscFunctionBegin;
+  (void)program;
+  PetscCall(Download(s->exec, &state, s->state, 1));
+  PetscCall(
+    gmres->modify_pc.call(s->ksp, state.control.its, state.columns, state.control.rnorm, gmres->modify_pc.context));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* z = M v, which is kept;  w = A z */
+static PetscErrorCode AddFlexibleProduct(Solver *s, Program *program)
+{
+  const Gmres *gmres = s->data;
+  GmresState  *state = s->state;
+
+  PetscFunctionBegin;
+  if (gmres->modify_pc.call) PetscCall(ProgramCall(program, AFTER_ALL, ModifyPC, (const void *)&s, sizeof(Solver *)));
+  PetscCall(AddM(s, program, false, (Apply){.v = {.in = s->work[V], .out = s->between}}));
+  PetscCall(AddKernel(program, BasisStore, s->space.rows, NO_SUMS,
+                      .basis = Counted(gmres->preconditioned, &state->vectors), .x = s->between));
+  PetscCall(AddA(s, program, false, (Apply){.v = {.in = s->between, .out = s->work[W]}}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Iterate(Solver *s, Program *program)
+{
+  const Gmres *gmres = s->data;
+  GmresState  *state = s->state;
+  Scalar      *v = s->work[V], *w = s->work[W];
+
+  PetscFunctionBegin;
+  /* v = w / |w| joins the basis;  w = K v */
+  PetscCall(AddKernel(program, BasisStore, s->space.rows, NO_SUMS, .basis = Counted(gmres->basis, &state->vectors),
+                      .x = w, .scale = &state->scale, .copy = v));
+  if (gmres->flexible) PetscCall(AddFlexibleProduct(s, program));
+  else PetscCall(AddPreconditionedA(s, program, (Apply){.v = {.in = v, .out = w}}));
+  /* w is made orthogonal to the basis, which gives the Hessenberg matrix's next column */
+  PetscCall(AddGramSchmidt(s, program, 0, gmres->refinement != REFINE_ALWAYS));
+  if (gmres->refinement == REFINE_IF_NEEDED) PetscCall(AddScalarStep(s, program, SCALAR_GmresWeigh));
+  if (gmres->refinement != REFINE_NEVER) PetscCall(AddGramSchmidt(s, program, 1, true));
+  PetscCall(AddScalarStep(s, program, SCALAR_GmresColumn));
+  PetscCall(AddReport(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* x + V y, taken back through the preconditioner, or x + Z y. */
+static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
+{
+  const Gmres     *gmres   = s->data;
+  GmresState      *state   = s->state;
+  BasisCombineArgs combine = {.basis        = Counted(gmres->basis, &state->columns),
+                              .coefficients = gmres->small + (size_t)2 * gmres->allocated_restart,
+                              .out          = s->work[V],
+                              .sign         = 1};
+
+  PetscFunctionBegin;
+  if (gmres->flexible) {
+    combine.basis.vectors = gmres->preconditioned.vectors;
+    combine.base          = s->x;
+    combine.out           = to;
+  }
+  PetscCall(AddScalarStep(s, program, SCALAR_GmresSolve));
+  PetscCall(ProgramKernel(program, (Launch){.kernel = KERNEL_BasisCombine, .items = s->space.rows}, NO_SUMS, &combine,
+                          sizeof combine));
+  if (!gmres->flexible) PetscCall(AddCorrection(s, program, s->work[V], to));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Restart(Solver *s, Program *program)
+{
+  PetscFunctionBegin;
+  PetscCall(Solution(s, program, s->x));
+  PetscCall(AddBeginning(s, program, false));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Prepare(Solver *s, void *initial)
+{
+  Gmres       *gmres = s->data;
+  GmresState  *state = initial;
+  PetscInt     N;
+  const size_t stride = ((size_t)s->space.rows + 31) / 32 * 32;
+
+  PetscFunctionBegin;
+  /* No cycle is longer than the solve, or by much than the system. */
+  PetscCall(VecGetSize(s->ksp->vec_rhs, &N));
+  const size_t m =
+    (size_t)PetscMin(PetscMin(gmres->restart, PetscMax(s->ksp->max_it, 1)), PetscMin(2 * (PetscInt64)N + 32, 1 << 16));
+  const size_t small = 2 * m * (m + 1) + 6 * m + 1;
+  PetscCall(GmresGetRefinement(s->ksp, &gmres->refinement));
+  if (!s->lasting.first || (size_t)gmres->allocated_restart != m || gmres->basis.stride != stride) {
+    gmres->allocated_restart = 0;
+    gmres->basis.stride = gmres->preconditioned.stride = stride;
+    ArenaClear(&s->lasting);
+    PetscCall(DeviceFilled(&s->lasting, small, 0, &gmres->small));
+    PetscCall(DeviceNew(&s->lasting, m * stride, &gmres->basis.vectors));
+    if (gmres->flexible) PetscCall(DeviceNew(&s->lasting, m * stride, &gmres->preconditioned.vectors));
+    gmres->allocated_restart = (int)m;
+  }
+  PetscCall(ExecSet(s->exec, gmres->small, 0, 2 * m * sizeof(Scalar)));
+  state->projection[0] = gmres->small;
+  state->projection[1] = gmres->small + m;
+  state->y             = gmres->small + 2 * m;
+  state->cosine        = state->y + m;
+  state->sine          = state->cosine + m;
+  state->g             = state->sine + m;
+  state->hessenberg    = state->g + m + 1;
+  state->triangle      = state->hessenberg + m * (m + 1);
+  state->restart       = (int)m;
+  state->happy         = gmres->happy;
+  state->drift         = gmres->flexible ? INFINITY : gmres->drift;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Estimate(Solver *s, Arena *arena, Spectrum *spectrum)
+{
+  GmresState state = {0};
+
+  PetscFunctionBegin;
+  if (s->has_state) PetscCall(Download(s->exec, &state, s->state, 1));
+  PetscCall(HessenbergSpectrum(arena, state.columns, state.restart + 1, state.hessenberg, spectrum));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode View(Solver *s, PetscViewer viewer)
+{
+  static const char *const passes[] = {"once", "twice where needed", "twice"};
+  Refinement               refinement;
+
+  PetscFunctionBegin;
+  PetscCall(GmresGetRefinement(s->ksp, &refinement));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  restart %" PetscInt_FMT ", classical Gram-Schmidt %s\n",
+                                   ((Gmres *)s->data)->restart, passes[refinement]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Create(KSP ksp, PetscBool flexible)
+{
+  static const Method method = {.vectors     = VECTORS,
+                                .state_bytes = sizeof(GmresState),
+                                .data_bytes  = sizeof(Gmres),
+                                .tests_first = true,
+                                .prepare     = Prepare,
+                                .start       = Start,
+                                .iterate     = Iterate,
+                                .restart     = Restart,
+                                .solution    = Solution,
+                                .estimate    = Estimate,
+                                .view        = View,
+                                .options     = GmresSetFromOptions,
+                                .destroy     = GmresDropModifyPC,
+                                .composed    = gmres_functions};
+
+  PetscFunctionBegin;
+  PetscCall(SolverCreate(ksp, &method));
+  *GMRES_OF(ksp) = (Gmres){.flexible = flexible, .restart = 30, .happy = (PetscReal)1e-30, .drift = (PetscReal)0.1};
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_RIGHT, 3));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_RIGHT, 1));
+  if (flexible) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_PRECONDITIONED, PC_LEFT, 4));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_PRECONDITIONED, PC_SYMMETRIC, 2));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_LEFT, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode KSPCreate_GPUGMRES(KSP ksp)
+{
+  return Create(ksp, PETSC_FALSE);
+}
+
+PetscErrorCode KSPCreate_GPUFGMRES(KSP ksp)
+{
+  return Create(ksp, PETSC_TRUE);
+}

@@ -1,0 +1,76 @@
+/* gpupipecg: Ghysels and Vanroose's pipelined CG, whose one reduction an iteration overlaps the preconditioner and
+   the product. The updates are in kernels/pipecg.h. */
+#include "ksp/solver.h"
+
+enum { R, U, W, M, N, P, S, Q, Z, VECTORS };
+
+/* While the open sums travel: m = M w;  n = A m. Then the norm's test, alpha and beta. */
+static PetscErrorCode AddOverlapped(Solver *s, Program *program, ScalarId scalars)
+{
+  Reduction *reduction = s->data;
+  Scalar   **v         = s->work;
+
+  PetscFunctionBegin;
+  PetscCall(AddSettleBegin(program, s->comm, reduction));
+  PetscCall(AddM(s, program, false, (Apply){.v = {.in = v[W], .out = v[M]}}));
+  PetscCall(AddA(s, program, false, (Apply){.v = {.in = v[M], .out = v[N]}}));
+  PetscCall(AddSettleEnd(program, reduction, scalars, s->state));
+  PetscCall(AddReport(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Start(Solver *s, Program *program)
+{
+  PipecgState *state  = s->state;
+  Scalar     **v      = s->work;
+  const int    rows   = s->space.rows;
+  Scalar      *normed = s->ksp->normtype == KSP_NORM_PRECONDITIONED ? v[U] : v[R];
+  Update       residual;
+
+  PetscFunctionBegin;
+  PetscCall(AddResidual(s, program, s->ksp->guess_zero, v[W], &residual));
+  PetscCall(AddM(s, program, false, (Apply){.v = {.update = residual, .in = v[R], .out = v[U]}}));
+  PetscCall(AddA(s, program, false, (Apply){.v = {.in = v[U], .out = v[W], .with = v[U]}, .dot = &state->delta}));
+  PetscCall(AddOutputSums(program, rows, (Apply){.v = {.out = v[R], .with = v[U]}, .dot = &state->gamma}));
+  PetscCall(AddOutputSums(program, rows, (Apply){.v = {.out = normed}, .out_norm2 = &state->norm2}));
+  PetscCall(AddOverlapped(s, program, SCALAR_PipecgBegin));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Beside the matrix and the preconditioner, a pass moves 18 vectors. */
+static PetscErrorCode Iterate(Solver *s, Program *program)
+{
+  PipecgState *state = s->state;
+  Scalar     **v     = s->work;
+
+  PetscFunctionBegin;
+  PetscCall(AddKernel(program, PipecgUpdate, s->space.rows, SUMS(&state->gamma, &state->delta, &state->norm2),
+                      .state = state, .m = v[M], .n = v[N], .x = s->x, .r = v[R], .u = v[U], .w = v[W], .p = v[P],
+                      .s = v[S], .q = v[Q], .z = v[Z]));
+  program->flops += 22.0 * s->space.rows;
+  PetscCall(AddOverlapped(s, program, SCALAR_PipecgNext));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
+{
+  return AddAssign(program, s->space.rows, to, (Update){.base = s->x});
+}
+
+PetscErrorCode KSPCreate_GPUPipeCG(KSP ksp)
+{
+  static const Method method = {.vectors     = VECTORS,
+                                .state_bytes = sizeof(PipecgState),
+                                .data_bytes  = sizeof(Reduction),
+                                .start       = Start,
+                                .iterate     = Iterate,
+                                .solution    = Solution};
+
+  PetscFunctionBegin;
+  PetscCall(SolverCreate(ksp, &method));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_PRECONDITIONED, PC_LEFT, 2));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_UNPRECONDITIONED, PC_LEFT, 2));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NATURAL, PC_LEFT, 2));
+  PetscCall(KSPSetSupportedNorm(ksp, KSP_NORM_NONE, PC_LEFT, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,120 @@
+/* Factors that the application has computed, brought to the form that our triangular solves take. */
+#include "pc/factor.h"
+
+PetscErrorCode GivenFactorsDrop(PC pc)
+{
+  Given *given = &FACTOR_OF(pc)->given;
+
+  PetscFunctionBegin;
+  for (int k = 0; k < 2; k++) {
+    PetscCall(MatDestroy(&given->matrix[k]));
+    PetscCall(MirrorRelease(&given->mirror[k]));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GivenFactorsSet(PC pc, Mat L, Mat U)
+{
+  Factor   *f        = pc->data;
+  const Mat matrix[] = {L, U};
+
+  PetscFunctionBegin;
+  PetscCheck(!L == !U, PETSC_COMM_SELF, PETSC_ERR_ARG_NULL, "Give both factors or neither");
+  for (int k = 0; L && k < 2; k++) {
+    PetscMPIInt size;
+    PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)matrix[k]), &size));
+    PetscCheck(size == 1, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG,
+               "The factors must be sequential matrices, for this rank's diagonal block");
+  }
+  if (!L != !f->given.matrix[0]) PCBaseInvalidate(pc);
+  for (int k = 0; k < 2; k++) {
+    PetscCall(PetscObjectReference((PetscObject)matrix[k]));
+    PetscCall(MatDestroy(&f->given.matrix[k]));
+    f->given.matrix[k] = matrix[k];
+  }
+  if (!L) PetscCall(GivenFactorsDrop(pc));
+  f->base.ready = PETSC_FALSE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Read(PC pc, Csr *view)
+{
+  Factor   *f     = pc->data;
+  Given    *given = &f->given;
+  const int rows  = f->base.steps.space.rows;
+
+  PetscFunctionBegin;
+  for (int k = 0; k < 2; k++) {
+    PetscInt m, n;
+    PetscCall(MatGetLocalSize(given->matrix[k], &m, &n));
+    PetscCheck(m == rows && n == rows, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
+               "The factor %s is %" PetscInt_FMT " by %" PetscInt_FMT ", and this rank has %d rows", k ? "U" : "L", m,
+               n, rows);
+    PetscCall(MirrorUpdate(f->base.exec, given->matrix[k], MIRROR_OWN, &given->mirror[k]));
+  }
+  const PetscBool by_blocks = given->mirror[0]->blocks.bs == given->mirror[1]->blocks.bs ? PETSC_TRUE : PETSC_FALSE;
+  for (int k = 0; k < 2; k++) PetscCall(MirrorView(given->mirror[k], by_blocks, &view[k]));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Analyse(PC pc, const Csr *view)
+{
+  Factor   *f  = pc->data;
+  Analysis *an = &f->analysis;
+  Csr       graph;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, f->base.exec);
+  PetscCall(FactorForgetAnalysis(pc));
+  PetscCall(CsrDerive(&scratch, 2, view, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
+  PetscCall(OrderingCreate(&an->arena, &graph, NULL, (Order){.bs = graph.bs}, ORDERING_NATURAL, &an->ordering));
+  PetscCall(CsrDerive(&an->arena, 2, view, an->ordering.order, KEEP_DIRECT | KEEP_DIAGONAL, &an->pattern));
+  for (int k = 0; k < 2; k++) f->given.stamp[k] = f->given.mirror[k]->stamp;
+  an->stamp = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode GivenFactorsSetUp(PC pc)
+{
+  Factor              *f     = pc->data;
+  const Given         *given = &f->given;
+  Exec                *exec  = f->base.exec;
+  NormalizeFactorsArgs args  = {0};
+  Csr                  view[2];
+  Scalar              *inverse[2];
+  FactorReport         report;
+  int                  singular_row[2];
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCheck(f->options.ordering != ORDERING_COLOR, PetscObjectComm((PetscObject)pc), PETSC_ERR_ARG_INCOMP,
+             "-pc_gpu_ordering color cannot apply to factors that are given");
+  PetscCall(Read(pc, view));
+  if (!pc->setupcalled || !f->analysis.stamp || given->stamp[0] != given->mirror[0]->stamp ||
+      given->stamp[1] != given->mirror[1]->stamp)
+    PetscCall(Analyse(pc, view));
+  const int bs = view->bs;
+  PetscCall(DiagonalRenew(&f->triangles.diagonal, exec, view->rows, bs));
+  for (int k = 0; k < 2; k++) {
+    PetscCall(DeviceNew(&scratch, (size_t)view->rows * bs * bs, &inverse[k]));
+    PetscCall(InvertDiagonalBlocks(exec, &view[k], bs, k ? PETSC_FALSE : PETSC_TRUE, inverse[k], &singular_row[k]));
+  }
+  args = (NormalizeFactorsArgs){.factor        = f->analysis.pattern,
+                                .lower         = view[0],
+                                .upper         = view[1],
+                                .order         = f->analysis.ordering.order,
+                                .lower_inverse = inverse[0],
+                                .upper_inverse = inverse[1],
+                                .inverse       = f->triangles.diagonal.form[APPLY_PLAIN]};
+  PetscCall(DeviceNew(&scratch, CsrValueCount(&args.factor), &args.factor.value));
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.report));
+  PetscCall(RunWith(exec, NormalizeFactors, view->rows, CsrLanes(&args.factor), &args));
+  PetscCall(Download(exec, &report, args.report, 1));
+  for (int k = 0; k < 2; k++) MirrorDropValues(given->mirror[k]);
+  PetscCheck(!report.failed, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG,
+             "L has an entry above the diagonal, or U one below, in row %d", INT32_MAX - report.failed);
+  f->shift = (Shift){0};
+  PetscCall(FactorStore(pc, &args.factor, &report));
+  if (singular_row[0] >= 0 || singular_row[1] >= 0) PetscCall(PCBaseFail(pc, Max(singular_row[0], singular_row[1])));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
