@@ -2,7 +2,8 @@
 #pragma once
 #include <petsc/private/kspimpl.h>
 #include <petsc/private/pcimpl.h>
-#if defined(PETSC_HAVE_CUDA)
+#include <petscdevice.h>
+#if defined(PETSC_HAVE_CUDA) && PETSC_VERSION_LT(3, 20, 0)
   #include <petscdevice_cuda.h>
 #endif
 
@@ -35,7 +36,8 @@ static inline PetscErrorCode StillAnError(PetscErrorCode code)
   #define KSPSetGuessNotRead(ksp, flag) ((ksp)->guess_not_read = (flag))
 #endif
 
-#define HAVE_JACOBI_ROWL1 PETSC_VERSION_GE(3, 21, 0)
+#define FGMRES_LOGS_EACH_RESTART_TWICE PETSC_VERSION_LT(3, 20, 0)
+#define HAVE_JACOBI_ROWL1              PETSC_VERSION_GE(3, 21, 0)
 
 #if PETSC_VERSION_LT(3, 23, 0)
 typedef PetscOptionItems *OptionItems;
@@ -69,7 +71,11 @@ static inline PetscErrorCode PetscStreamGet(void **stream)
 #elif PETSC_VERSION_LT(3, 20, 0)
   *stream = PetscDefaultCudaStream;
 #else
-  PetscCall(PetscGetCurrentCUDAStream((cudaStream_t *)stream));
+  PetscDeviceContext context;
+  void              *handle;
+  PetscCall(PetscDeviceContextGetCurrentContext(&context));
+  PetscCall(PetscDeviceContextGetStreamHandle(context, &handle));
+  *stream = *(void **)handle;
 #endif
   PetscFunctionReturn(PETSC_SUCCESS);
 }

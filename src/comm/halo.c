@@ -21,7 +21,7 @@ static PetscErrorCode NumberSharedRows(Halo *halo, PetscSF by_row, PetscInt rows
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo)
+static PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo)
 {
   const PetscSFNode *by_row;
   PetscSFNode       *by_place;
@@ -40,7 +40,26 @@ PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts, const
   PetscCall(PetscSFSetGraph(halo->sf, halo->shared, ghosts, NULL, PETSC_COPY_VALUES, by_place, PETSC_COPY_VALUES));
   PetscCall(PetscSFSetUp(halo->sf));
   PetscCall(PinnedNew(&halo->arena, halo->ghosts + halo->shared, &halo->ghost_values));
+  PetscCall(HostNew(&halo->arena, ghosts, &halo->ghost));
+  PetscCall(PetscArraycpy(halo->ghost, ghost, ghosts));
   halo->shared_values = halo->ghost_values + halo->ghosts;
+  halo->first         = layout->rstart;
+  halo->rows          = layout->n;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode HaloUpdate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo,
+                          PetscBool *renewed)
+{
+  int fits = halo->shared_values && halo->first == layout->rstart && halo->rows == layout->n &&
+             halo->ghosts == ghosts && !memcmp(halo->ghost, ghost, ghosts * sizeof *ghost);
+
+  PetscFunctionBegin;
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &fits, 1, MPI_INT, MPI_MIN, layout->comm));
+  *renewed = fits ? PETSC_FALSE : PETSC_TRUE;
+  if (fits) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(HaloDestroy(halo));
+  PetscCall(HaloCreate(exec, layout, ghosts, ghost, halo));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -35,9 +35,10 @@ typedef struct {
   int  stop;   /* steps do nothing while this is set; with no ending, the method wants a restart */
   int  ending; /* an Ending */
   int  its;
-  int  norm, first_norm;    /* a NormKind, and the first iteration after 0 that reports it */
-  int  norms, judged_its;   /* how many norms have been judged, and the iteration of the last */
-  int  provisional, logged; /* a provisional norm enters the history only if it ends the solve */
+  int  norm, first_norm;  /* a NormKind, and the first iteration after 0 that reports it */
+  int  norms, judged_its; /* how many norms have been judged, and the iteration of the last */
+  int  provisional; /* the norm is an estimate that a restart replaces, so it is shown only if it ends the solve */
+  int  logs_provisional, logged;
   Real rnorm;
   Test test;
 } Control;
@@ -69,7 +70,8 @@ ROW bool Judge(Control *c, Real rnorm)
   else if (tested && rnorm <= t->converged) End(c, rnorm < t->absolute ? ENDED_ATOL : ENDED_RTOL);
   else if (tested && rnorm >= t->diverged) End(c, ENDED_DTOL);
   else if (last) End(c, ENDED_ITS);
-  if ((c->stop || !c->provisional) && c->logged < t->history_room) t->history[c->logged++] = rnorm;
+  if ((c->stop || !c->provisional || c->logs_provisional) && c->logged < t->history_room)
+    t->history[c->logged++] = rnorm;
   return !c->stop;
 }
 

@@ -71,7 +71,8 @@ ROW void InvertBlock(Item item, int bs, Block block, Scalar *inverse, const Pivo
     for (int r = p + 1; rule->exchanges_rows && r < bs; r++)
       if (Abs(column[r * block.stride]) > Abs(column[best * block.stride])) best = r;
     Scalar pivot = column[best * block.stride];
-    if ((rule->positive ? REAL_PART(pivot) : Abs(pivot)) <= floor) {
+    /* No shift cures a NaN or an infinity, and the solver reports those. */
+    if (IsFinite(pivot) && (rule->positive ? REAL_PART(pivot) : Abs(pivot)) <= floor) {
       if (rule->boost == 0) RAISE_TO(failed, INT32_MAX - (item.i * bs + p));
       pivot = rule->boost == 0 ? ONE : pivot + rule->boost;
     }

@@ -148,17 +148,18 @@ static PetscErrorCode Prepare(Solver *s, void *initial)
     gmres->allocated_restart = (int)m;
   }
   PetscCall(ExecSet(s->exec, gmres->small, 0, 2 * m * sizeof(Scalar)));
-  state->projection[0] = gmres->small;
-  state->projection[1] = gmres->small + m;
-  state->y             = gmres->small + 2 * m;
-  state->cosine        = state->y + m;
-  state->sine          = state->cosine + m;
-  state->g             = state->sine + m;
-  state->hessenberg    = state->g + m + 1;
-  state->triangle      = state->hessenberg + m * (m + 1);
-  state->restart       = (int)m;
-  state->happy         = gmres->happy;
-  state->drift         = gmres->flexible ? INFINITY : gmres->drift;
+  state->projection[0]            = gmres->small;
+  state->projection[1]            = gmres->small + m;
+  state->y                        = gmres->small + 2 * m;
+  state->cosine                   = state->y + m;
+  state->sine                     = state->cosine + m;
+  state->g                        = state->sine + m;
+  state->hessenberg               = state->g + m + 1;
+  state->triangle                 = state->hessenberg + m * (m + 1);
+  state->control.logs_provisional = gmres->flexible && FGMRES_LOGS_EACH_RESTART_TWICE;
+  state->restart                  = (int)m;
+  state->happy                    = gmres->happy;
+  state->drift                    = gmres->flexible ? INFINITY : gmres->drift;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -52,6 +52,7 @@ static PetscErrorCode Report(Program *program, void *args)
   /* Once there is a reason, KSPBuildSolution() reads vec_sol without asking the method. */
   if (tests_first && ksp->reason) PetscCall(SolverStoreSolution(s, ksp->vec_sol));
   if (tests_first && (ksp->reason || c.ending || !c.provisional)) PetscCall(Announce(s));
+  else if (tests_first && c.logs_provisional) PetscCall(KSPLogResidualHistory(ksp, c.rnorm));
   if (ksp->reason) program->stopped = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

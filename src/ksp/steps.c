@@ -71,9 +71,10 @@ static PetscBool Transposes(const Solver *s, bool flip)
 
 PetscErrorCode StepsPrepare(Solver *s)
 {
-  KSP      ksp = s->ksp;
-  PetscInt rows, columns, b_rows, x_rows;
-  Mat      A;
+  KSP       ksp = s->ksp;
+  PetscInt  rows, columns, b_rows, x_rows;
+  PetscBool assembled;
+  Mat       A;
 
   PetscFunctionBegin;
   PetscCall(PCGetOperators(ksp->pc, &A, NULL));
@@ -87,7 +88,9 @@ PetscErrorCode StepsPrepare(Solver *s)
   s->space = (Space){.exec = s->exec, .order = IDENTITY};
   PetscCall(LocalCount("rows", rows, &s->space.rows));
   PetscCall(FindPreconditioner(s));
+  PetscCall(MatAssembled(A, &assembled));
   PetscCall(MirrorReads(A, &s->A_on_device));
+  PetscCheck(assembled || !s->A_on_device, s->comm, PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
   if (!s->A_on_device) PetscCall(OperatorDestroy(&s->A));
   for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
     const PetscBool transposed = Transposes(s, flip);

@@ -39,6 +39,33 @@ static PetscErrorCode GetCoupling(Mat A, Mat *coupling, const PetscInt **ghost, 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode MatVersionGet(Mat A, MatVersion *version)
+{
+  PetscObjectState own, coupling;
+  const PetscInt  *ghost;
+  PetscInt         ghost_bs;
+  PetscBool        has_parts;
+  Mat              part;
+
+  PetscFunctionBegin;
+  *version = (MatVersion){0};
+  PetscCall(PetscObjectGetId((PetscObject)A, &version->id));
+  PetscCall(PetscObjectStateGet((PetscObject)A, &version->state));
+  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &has_parts, MATMPIAIJ, MATMPIBAIJ, ""));
+  if (!has_parts) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatGetDiagonalBlock(A, &part));
+  PetscCall(PetscObjectStateGet((PetscObject)part, &own));
+  PetscCall(GetCoupling(A, &part, &ghost, &ghost_bs));
+  PetscCall(PetscObjectStateGet((PetscObject)part, &coupling));
+  version->parts = own + coupling;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+bool SameVersion(MatVersion a, MatVersion b)
+{
+  return a.id == b.id && a.state == b.state && a.parts == b.parts;
+}
+
 PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost)
 {
   const PetscInt *listed;
@@ -129,20 +156,24 @@ static PetscErrorCode ReadPattern(Mirror *m, Mat part, Kind kind, const PetscInt
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Sizes are compared too, as PETSc leaves the nonzero state alone when it replaces a matrix's insides. */
+/* PETSc's nonzero state misses some changes, such as new entries off the diagonal block of MPIBAIJ. Those replace the
+   part or change its count of entries. */
 static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, PetscBool same)
 {
   const PetscBool by_blocks = kind != KIND_AIJ ? PETSC_TRUE : PETSC_FALSE;
   const PetscInt *start, *column;
   PetscInt        rows;
   PetscBool       done;
+  PetscObjectId   id;
   PetscErrorCode  error = PETSC_SUCCESS;
 
   PetscFunctionBegin;
+  PetscCall(PetscObjectGetId((PetscObject)part, &id));
   PetscCall(MatGetRowIJ(part, 0, PETSC_FALSE, by_blocks, &rows, &start, &column, &done));
   PetscCheck(done, PETSC_COMM_SELF, PETSC_ERR_SUP, "The matrix does not give out its pattern");
-  if (!m->stamp || !same ||
+  if (!m->stamp || !same || id != m->part_id ||
       (rows && (size_t)start[rows] != (by_blocks ? (size_t)m->stored.entries : CsrValueCount(&m->stored)))) {
+    m->part_id = id;
     PetscCall(EventBegin(EVENT_MAT_PATTERN));
     error = ReadPattern(m, part, kind, start, column);
     PetscCall(EventEnd(EVENT_MAT_PATTERN));
@@ -259,10 +290,11 @@ static PetscErrorCode Attach(Exec *exec, Mat A, MirrorPart part, Mirror **mirror
 
   PetscFunctionBegin;
   PetscCall(PetscObjectGetId((PetscObject)A, &id));
-  while (m && (m->id != id || m->part != part || m->pattern.exec != exec)) m = m->next;
+  while (m && (m->version.id != id || m->part != part || m->pattern.exec != exec)) m = m->next;
   if (!m) {
     PetscCall(PetscNew(&m));
-    *m      = (Mirror){.next = mirrors, .id = id, .part = part, .pattern = {.exec = exec}, .values = {.exec = exec}};
+    *m = (Mirror){
+      .next = mirrors, .version = {.id = id}, .part = part, .pattern = {.exec = exec}, .values = {.exec = exec}};
     mirrors = m;
   }
   m->users++;
@@ -271,10 +303,10 @@ static PetscErrorCode Attach(Exec *exec, Mat A, MirrorPart part, Mirror **mirror
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* The states are the whole matrix's: not every change to a parallel matrix shows in the states of its parts. */
 PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
 {
-  PetscObjectState state, nonzero_state;
+  MatVersion       version;
+  PetscObjectState nonzero_state;
   PetscBool        assembled, reads;
   const PetscInt  *ghost;
   PetscInt         ghost_bs;
@@ -285,9 +317,9 @@ PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
   PetscCheck(assembled, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
   PetscCall(Attach(exec, A, part, mirror));
   Mirror *m = *mirror;
-  PetscCall(PetscObjectStateGet((PetscObject)A, &state));
+  PetscCall(MatVersionGet(A, &version));
   PetscCall(MatGetNonzeroState(A, &nonzero_state));
-  if (m->blocks.value && state == m->state && nonzero_state == m->nonzero_state) PetscFunctionReturn(PETSC_SUCCESS);
+  if (m->blocks.value && SameVersion(version, m->version)) PetscFunctionReturn(PETSC_SUCCESS);
   MirrorDropValues(m);
   PetscCall(MirrorReads(A, &reads));
   if (!reads) PetscCall(ReadConverted(m, A));
@@ -296,7 +328,7 @@ PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
     else PetscCall(GetCoupling(A, &sequential, &ghost, &ghost_bs));
     PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state ? PETSC_TRUE : PETSC_FALSE));
   }
-  m->state         = state;
+  m->version       = version;
   m->nonzero_state = nonzero_state;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -6,13 +6,24 @@
 /* The rank's diagonal block, or its rows' entries in other ranks' columns. */
 typedef enum { MIRROR_OWN, MIRROR_COUPLING } MirrorPart;
 
+/* Changes with any value of the matrix. All ranks agree on `id` and `state`, but not on `parts`: a program can change
+   a parallel matrix through its sequential parts, and not every change of the whole shows in those. */
+typedef struct {
+  PetscObjectId    id;
+  PetscObjectState state, parts;
+} MatVersion;
+
+PetscErrorCode MatVersionGet(Mat A, MatVersion *version);
+bool           SameVersion(MatVersion a, MatVersion b);
+
 typedef struct Mirror Mirror;
 struct Mirror {
   Mirror          *next;
   int              users;
-  PetscObjectId    id;
   MirrorPart       part;
-  PetscObjectState state, nonzero_state;
+  MatVersion       version;
+  PetscObjectId    part_id;
+  PetscObjectState nonzero_state;
   PetscInt64       stamp; /* of the pattern; 0 until there is one */
   Arena            pattern, values;
   Csr              stored;          /* as PETSc holds it: for SBAIJ, the upper triangle */

@@ -66,14 +66,14 @@ static PetscErrorCode LayOutTransposedCoupling(Orientation *o, const Halo *halo,
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode UpdateCoupling(Operator *op, Mat A, const Space *space, PetscBool transposed, PetscBool anew)
+static PetscErrorCode UpdateCoupling(Operator *op, const Space *space, PetscBool transposed, PetscBool anew)
 {
   Orientation *o = &op->orientation[transposed ? 1 : 0];
   Csr          coupling;
 
   PetscFunctionBegin;
   SCRATCH(scratch, space->exec);
-  PetscCall(MirrorUpdate(space->exec, A, MIRROR_COUPLING, &op->coupling));
+
   PetscCall(MirrorView(op->coupling, PETSC_FALSE, &coupling));
   if (transposed) PetscCall(CsrTranspose(&scratch, &coupling, &coupling));
   if (anew) {
@@ -84,71 +84,52 @@ static PetscErrorCode UpdateCoupling(Operator *op, Mat A, const Space *space, Pe
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Everything collective depends only on the whole matrix's identity and states, on which all ranks agree. */
-static PetscErrorCode UpdateHalo(Operator *op, Mat A, Exec *exec)
+/* All that is collective, so it depends only on what all ranks agree on. */
+static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, PetscBool parallel, Exec *exec)
 {
-  PetscObjectState nonzero_state;
-  PetscObjectId    id;
-  PetscLayout      columns;
-  PetscInt         ghosts, *ghost;
+  PetscBool   hides_parts, renewed;
+  PetscLayout columns;
+  PetscInt    ghosts, *ghost;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
-  PetscCall(PetscObjectGetId((PetscObject)A, &id));
-  PetscCall(MatGetNonzeroState(A, &nonzero_state));
-  if (id == op->halo_of.id && nonzero_state == op->halo_of.nonzero_state) PetscFunctionReturn(PETSC_SUCCESS);
-  op->halo_of.id = 0;
-  for (int k = 0; k < 2; k++) OrientationClear(&op->orientation[k]);
-  PetscCall(HaloDestroy(&op->halo));
-  PetscCall(MatGetLayouts(A, NULL, &columns));
-  PetscCall(MirrorGhosts(&scratch, A, &ghosts, &ghost));
-  PetscCall(HaloCreate(exec, columns, ghosts, ghost, &op->halo));
-  op->halo_of.id            = id;
-  op->halo_of.nonzero_state = nonzero_state;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode Readable(Operator *op, Mat A, PetscObjectId id, PetscObjectState nonzero_state, Mat *readable)
-{
-  PetscBool hides_parts;
-
-  PetscFunctionBegin;
+  if (version.id == op->seen.id && version.state == op->seen.state) PetscFunctionReturn(PETSC_SUCCESS);
+  op->seen = (MatVersion){0};
+  PetscCall(MatDestroy(&op->converted));
   PetscCall(PetscObjectTypeCompare((PetscObject)A, MATMPISBAIJ, &hides_parts));
-  if (id != op->converted_of.id || nonzero_state != op->converted_of.nonzero_state)
-    PetscCall(MatDestroy(&op->converted));
-  if (hides_parts)
-    PetscCall(MatConvert(A, MATMPIAIJ, op->converted ? MAT_REUSE_MATRIX : MAT_INITIAL_MATRIX, &op->converted));
-  op->converted_of.id            = id;
-  op->converted_of.nonzero_state = nonzero_state;
-  *readable                      = hides_parts ? op->converted : A;
+  if (hides_parts) PetscCall(MatConvert(A, MATMPIAIJ, MAT_INITIAL_MATRIX, &op->converted));
+  if (parallel) {
+    PetscCall(MatGetLayouts(A, NULL, &columns));
+    PetscCall(MirrorGhosts(&scratch, hides_parts ? op->converted : A, &ghosts, &ghost));
+    PetscCall(HaloUpdate(exec, columns, ghosts, ghost, &op->halo, &renewed));
+    for (int k = 0; renewed && k < 2; k++) OrientationClear(&op->orientation[k]);
+  }
+  op->seen = version;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed)
 {
-  Orientation     *o    = &op->orientation[transposed ? 1 : 0];
-  Exec            *exec = space->exec;
-  PetscObjectState state, nonzero_state;
-  PetscObjectId    id;
-  PetscMPIInt      size;
-  Mat              readable = op->converted ? op->converted : A;
-  Csr              own;
+  Orientation *o    = &op->orientation[transposed ? 1 : 0];
+  Exec        *exec = space->exec;
+  MatVersion   version;
+  PetscMPIInt  size;
+  Csr          own;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
-  PetscCall(PetscObjectGetId((PetscObject)A, &id));
-  PetscCall(PetscObjectStateGet((PetscObject)A, &state));
-  PetscCall(MatGetNonzeroState(A, &nonzero_state));
+  PetscCall(MatVersionGet(A, &version));
   PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)A), &size));
-  const bool same_values = o->current && id == o->id && state == o->state && nonzero_state == o->nonzero_state;
-  if (same_values && space->stamp == o->space_stamp && format == o->format) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(UpdateTogether(op, A, version, size > 1 ? PETSC_TRUE : PETSC_FALSE, exec));
+  const bool same_layout = o->current && space->stamp == o->space_stamp && format == o->format;
+  if (same_layout && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
   o->current = PETSC_FALSE;
-  if (!same_values) PetscCall(Readable(op, A, id, nonzero_state, &readable));
-  if (size > 1) PetscCall(UpdateHalo(op, readable, exec));
-  PetscCall(MirrorUpdate(exec, readable, MIRROR_OWN, &op->own));
+  PetscCall(MirrorUpdate(exec, op->converted ? op->converted : A, MIRROR_OWN, &op->own));
+  if (size > 1) PetscCall(MirrorUpdate(exec, op->converted ? op->converted : A, MIRROR_COUPLING, &op->coupling));
 
-  const bool blocks_stay_whole = !space->order.source || space->order.bs == op->own->blocks.bs;
-  const bool anew = op->own->stamp != o->pattern_stamp || space->stamp != o->space_stamp || format != o->format;
+  const PetscInt64 coupling_stamp    = size > 1 ? op->coupling->stamp : 0;
+  const bool       blocks_stay_whole = !space->order.source || space->order.bs == op->own->blocks.bs;
+  const bool       anew = !same_layout || op->own->stamp != o->own_stamp || coupling_stamp != o->coupling_stamp;
   PetscCall(MirrorView(op->own, FormatHasBlocks(format) && blocks_stay_whole ? PETSC_TRUE : PETSC_FALSE, &own));
   if (transposed) PetscCall(CsrTranspose(&scratch, &own, &own));
   if (anew) {
@@ -159,14 +140,13 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format fo
                             (StorageChoices){.format = format}, &o->own));
   }
   PetscCall(StorageFill(&o->own, &own));
-  if (size > 1) PetscCall(UpdateCoupling(op, readable, space, transposed, anew ? PETSC_TRUE : PETSC_FALSE));
-  o->id            = id;
-  o->state         = state;
-  o->nonzero_state = nonzero_state;
-  o->pattern_stamp = op->own->stamp;
-  o->space_stamp   = space->stamp;
-  o->format        = format;
-  o->current       = PETSC_TRUE;
+  if (size > 1) PetscCall(UpdateCoupling(op, space, transposed, anew ? PETSC_TRUE : PETSC_FALSE));
+  o->version        = version;
+  o->own_stamp      = op->own->stamp;
+  o->coupling_stamp = coupling_stamp;
+  o->space_stamp    = space->stamp;
+  o->format         = format;
+  o->current        = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -8,16 +8,15 @@
 /* A or its transpose. While the rank's own block is multiplied, values travel; `remote` then adds what they bring.
    For A that is the coupling part. The transpose sends the coupling part's product and adds it by an identity. */
 typedef struct {
-  Storage          own, sending, remote;
-  Arena            arena;
-  int             *sent_rows, *remote_rows;
-  uint8_t         *unfinished; /* flags the remote rows */
-  Scalar          *arrived;
-  PetscObjectId    id;
-  PetscObjectState state, nonzero_state;
-  PetscInt64       pattern_stamp, space_stamp;
-  Format           format;
-  PetscBool        current;
+  Storage    own, sending, remote;
+  Arena      arena;
+  int       *sent_rows, *remote_rows;
+  uint8_t   *unfinished; /* flags the remote rows */
+  Scalar    *arrived;
+  MatVersion version;
+  PetscInt64 own_stamp, coupling_stamp, space_stamp;
+  Format     format;
+  PetscBool  current;
 } Orientation;
 
 typedef struct {
@@ -25,10 +24,7 @@ typedef struct {
   Mat         converted; /* MPISBAIJ does not give out its parts, so it is read as AIJ */
   Halo        halo;
   Orientation orientation[2];
-  struct {
-    PetscObjectId    id;
-    PetscObjectState nonzero_state;
-  } halo_of, converted_of;
+  MatVersion  seen; /* when the ranks last acted together */
 } Operator;
 
 /* Collective. Uploads only what has changed. A must pass MirrorReads(). */
