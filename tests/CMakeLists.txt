@@ -1,7 +1,12 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
-  contract.c failures.c lifecycle.c methods.c options.c preconditioners.c storage.c)
-target_link_libraries(kspgpu_tests PRIVATE kspgpu)
+  contract.c defaults.c failures.c faults.c lifecycle.c methods.c options.c preconditioners.c properties.c storage.c)
+target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
+# LAPACK is whichever one PETSc brings.
+target_link_options(kspgpu_tests PRIVATE LINKER:--copy-dt-needed-entries)
+add_executable(reload reload.c)
+target_link_libraries(reload PRIVATE kspgpu_petsc)
+add_dependencies(reload kspgpu)
 
 # Lets Open MPI 4 and 5 run as root and on more ranks than cores.
 set(environment
@@ -14,8 +19,8 @@ function(add_group group label ranks)
   if(ranks GREATER 1)
     set(launcher "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})
   endif()
-  # PETSc's own option parser leaks when an option is refused.
-  if(NOT group STREQUAL options)
+  # PETSc itself leaks on its way out of an error.
+  if(NOT group MATCHES "options|faults")
     set(leaks -malloc_dump)
   endif()
   set(name ${label}.${group}.${ranks})
@@ -29,10 +34,43 @@ set(rank_counts 1)
 if(MPIEXEC_EXECUTABLE)
   list(APPEND rank_counts 2 3)
 endif()
-foreach(group methods preconditioners storage contract lifecycle failures options)
+foreach(group methods preconditioners storage contract lifecycle failures defaults properties options)
   add_group(${group} host 1 -kspgpu_backend host)
   foreach(ranks IN LISTS rank_counts)
     add_group(${group} checking ${ranks} -kspgpu_backend host -kspgpu_check)
     add_group(${group} gpu ${ranks} -kspgpu_backend cuda)
   endforeach()
 endforeach()
+add_group(faults checking 1 -kspgpu_backend host -kspgpu_check)
+add_group(faults gpu 1 -kspgpu_backend cuda)
+# It fills the GPU's memory.
+set_tests_properties(gpu.faults.1 PROPERTIES RUN_SERIAL ON)
+if(MPIEXEC_EXECUTABLE)
+  add_group(properties checking 7 -kspgpu_backend host -kspgpu_check)
+  add_group(properties gpu 7 -kspgpu_backend cuda)
+endif()
+
+# Programs that know nothing of the plugin, with every GPU hidden.
+function(add_loading name passes fails)
+  add_test(NAME loading.${name} COMMAND ${ARGN})
+  set_tests_properties(loading.${name} PROPERTIES
+    LABELS host ENVIRONMENT "${environment};CUDA_VISIBLE_DEVICES=-1" TIMEOUT 120
+    PASS_REGULAR_EXPRESSION "${passes}" FAIL_REGULAR_EXPRESSION "${fails}")
+endfunction()
+
+set(plugin $<TARGET_FILE:kspgpu>)
+set(tutorial $<TARGET_FILE:diffusion> -n 12 -dll_append ${plugin} -ksp_type gpucg -pc_type gpuicc)
+set(solved "largest error [0-9.]+e-[01][04-9]")
+set(said_twice "no usable GPU.*no usable GPU|ERROR")
+add_loading(says_once_that_there_is_no_gpu "no usable GPU.*solving on the CPU.*${solved}" "${said_twice}" ${tutorial})
+add_loading(refuses_cuda_without_a_gpu "-kspgpu_backend cuda, but rank 0 has no usable GPU" "largest error"
+  ${tutorial} -kspgpu_backend cuda)
+add_loading(logs_its_events "GPUFactorNum +1 .*GPUIterate +1 " "ERROR" ${tutorial} -kspgpu_backend host -log_view)
+add_loading(lists_its_options "-kspgpu_backend.*-kspgpu_exact.*-kspgpu_device.*-kspgpu_format.*-pc_gpu_ordering" "ERROR"
+  ${tutorial} -help)
+add_loading(twice_over "solved.*solved" "ERROR|\\] *[0-9]+ bytes"
+  reload -dll_append ${plugin} -dll_prepend ${plugin} -malloc_dump)
+if(MPIEXEC_EXECUTABLE)
+  add_loading(says_it_once_on_three_ranks "no usable GPU.*${solved}|${solved}.*no usable GPU" "${said_twice}"
+    "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 3 ${tutorial})
+endif()

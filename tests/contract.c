@@ -1,5 +1,6 @@
 /* What PETSc promises of any KSP: monitors, tests, null spaces, estimates, nesting. */
 #include "harness.h"
+#include <petscdmda.h>
 
 static struct {
   int       calls;
@@ -263,6 +264,53 @@ static PetscErrorCode SolversNest(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static DM grid;
+
+static PetscErrorCode UseGrid(KSP ksp)
+{
+  PetscFunctionBeginUser;
+  PetscCall(KSPSetDM(ksp, grid));
+#if PETSC_VERSION_LT(3, 25, 0)
+  PetscCall(KSPSetDMActive(ksp, PETSC_FALSE));
+#else
+  PetscCall(KSPSetDMActive(ksp, KSP_DMACTIVE_ALL, PETSC_FALSE));
+#endif
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode OurTypesSmoothInMultigrid(void)
+{
+  enum { SIDE = 17 };
+  static Outcome outcome;
+  Case           c = {.ksp       = KSPFGMRES,
+                      .pc        = PCMG,
+                      .stock_pc  = true,
+                      .customize = UseGrid,
+                      .options = "-pc_mg_levels 2 -pc_mg_galerkin both -mg_levels_ksp_type gmres -mg_levels_pc_type bjacobi "
+                                           "-mg_levels_sub_pc_type ilu",
+                      .ours = "-mg_levels_ksp_type gpugmres -mg_levels_sub_pc_type gpuilu -mg_levels_sub_pc_gpu_trisolve sweep"};
+  PetscInt       rows;
+  PetscBool      used;
+  KSP            ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(DMDACreate2d(PETSC_COMM_WORLD, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DMDA_STENCIL_STAR, SIDE, SIDE, 1,
+                         PETSC_DECIDE, 1, 1, NULL, NULL, &grid));
+  PetscCall(DMSetUp(grid));
+  PetscCall(DMDAGetCorners(grid, NULL, NULL, NULL, NULL, &rows, NULL));
+  PetscCall(Open((Problem){.nx = SIDE, .ny = SIDE, .symmetry = GENERAL, .my_nodes = (int)rows * SIDE}, &c));
+  PetscCall(ExpectTwins(c));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(PetscOptionsUsed(NULL, "mg_levels_sub_pc_gpu_trisolve", &used));
+  EXPECT(used && outcome.reason > 0, "The smoother did not read its prefixed option, or failed");
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscCall(DMDestroy(&grid));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Alternate(KSP ksp, PetscInt total, PetscInt in_cycle, PetscReal norm, void *context)
 {
   PC pc;
@@ -309,16 +357,17 @@ static PetscErrorCode SubcommunicatorsSolveApart(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const Test contract_tests[] = {TEST(MonitorsSeeEachIterate),
-                               TEST(ACustomTestDecides),
-                               TEST(TheDefaultTestKeepsItsOptions),
-                               TEST(TheOperatorMayBeAShellOrDiffer),
-                               TEST(NullSpacesAreRemoved),
-                               TEST(SpectrumEstimatesMatch),
+const TestEntry contract_tests[] = {TEST(MonitorsSeeEachIterate),
+                                    TEST(ACustomTestDecides),
+                                    TEST(TheDefaultTestKeepsItsOptions),
+                                    TEST(TheOperatorMayBeAShellOrDiffer),
+                                    TEST(NullSpacesAreRemoved),
+                                    TEST(SpectrumEstimatesMatch),
 #if PETSC_VERSION_GE(3, 19, 0)
-                               TEST(CgKeepsToATrustRegion),
+                                    TEST(CgKeepsToATrustRegion),
 #endif
-                               TEST(SolversNest),
-                               TEST(FgmresLetsTheUserChangeThePreconditioner),
-                               TEST(SubcommunicatorsSolveApart),
-                               {0}};
+                                    TEST(SolversNest),
+                                    TEST(OurTypesSmoothInMultigrid),
+                                    TEST(FgmresLetsTheUserChangeThePreconditioner),
+                                    TEST(SubcommunicatorsSolveApart),
+                                    {0}};

@@ -191,10 +191,10 @@ static PetscErrorCode ScalingChangesNoIterationCount(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const Test failure_tests[] = {TEST(NotFiniteInputEndsAtOnce),
-                              TEST(AZeroPivotOnOneRankFailsAll),
-                              TEST(IndefiniteSystemsEndAsInStockCg),
-                              TEST(TrivialSystemsEndAtOnce),
-                              TEST(AShiftRescuesABrokenCholesky),
-                              TEST(ScalingChangesNoIterationCount),
-                              {0}};
+const TestEntry failure_tests[] = {TEST(NotFiniteInputEndsAtOnce),
+                                   TEST(AZeroPivotOnOneRankFailsAll),
+                                   TEST(IndefiniteSystemsEndAsInStockCg),
+                                   TEST(TrivialSystemsEndAtOnce),
+                                   TEST(AShiftRescuesABrokenCholesky),
+                                   TEST(ScalingChangesNoIterationCount),
+                                   {0}};

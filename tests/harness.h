@@ -19,10 +19,15 @@
 typedef struct {
   const char *name;
   PetscErrorCode (*run)(void);
-} Test;
+  bool needs_gpu;
+} TestEntry;
 #define TEST(function)                                                                                                 \
   {                                                                                                                    \
-    #function, function                                                                                                \
+    #function, function, false                                                                                         \
+  }
+#define GPU_TEST(function)                                                                                             \
+  {                                                                                                                    \
+    #function, function, true                                                                                          \
   }
 
 /* problems.c */
@@ -41,6 +46,7 @@ typedef struct {
   int         nx, ny, bs; /* 11, 9 and 1; a negative nx gives no rows */
   Symmetry    symmetry;
   Partition   partition;
+  int         my_nodes;  /* overrides the partition */
   const char *type;      /* aij */
   int         shortcuts; /* further edges between random nodes */
   int         hubs;      /* nodes joined to every third node */
@@ -52,6 +58,8 @@ typedef struct {
 double         Noise(PetscInt64 key, int salt);
 PetscErrorCode ProblemMatrix(Problem problem, Mat *A);
 PetscErrorCode RandomVector(Mat A, int seed, Vec *v);
+/* Five-point transport on nx by ny cells: diffusion of the given strengths, and a wind along both axes. */
+PetscErrorCode TransportMatrix(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Mat *A);
 /* A shell that only multiplies by A. */
 PetscErrorCode Hidden(Mat A, Mat *shell);
 
@@ -113,5 +121,5 @@ PetscErrorCode EventCount(const char *name, int *count);
 /* What KSPView() prints on the first rank. */
 PetscErrorCode ExpectInView(KSP ksp, const char *phrase);
 
-extern const Test method_tests[], preconditioner_tests[], storage_tests[], contract_tests[], lifecycle_tests[],
-  failure_tests[], option_tests[];
+extern const TestEntry method_tests[], preconditioner_tests[], storage_tests[], contract_tests[], lifecycle_tests[],
+  failure_tests[], default_tests[], property_tests[], fault_tests[], option_tests[];

@@ -285,7 +285,7 @@ static PetscErrorCode DeviceObjectsAreUsedInPlace(void)
     Case c = {.ksp = KSPBCGS, .pc = mix == 2 ? PCJACOBI : PCILU, .stock_ksp = mix == 1, .stock_pc = mix == 2};
     Work work;
     KSP  ksp;
-    PetscCall(Open((Problem){.symmetry = GENERAL, .nx = 40, .ny = 30, .type = on_gpu ? MATAIJCUSPARSE : MATAIJ}, &c));
+    PetscCall(Open((Problem){.symmetry = GENERAL, .nx = 40, .ny = 30, .type = MATAIJCUSPARSE}, &c));
     PetscCall(CreateSolver(c, true, &ksp));
     for (Change change = SCALE; change <= DIAGONAL_SCALE; change++) {
       PetscCall(Apply(change, c.A));
@@ -296,20 +296,20 @@ static PetscErrorCode DeviceObjectsAreUsedInPlace(void)
   }
   FOR_EACH (e, events) {
     PetscCall(EventCount(events[e], &after));
-    EXPECT((after == before[e]) == on_gpu, "%s happened %d times", events[e], after - before[e]);
+    EXPECT(after == before[e], "%s happened %d times", events[e], after - before[e]);
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 #endif
 
-const Test lifecycle_tests[] = {TEST(EveryChangeOfTheMatrixIsSeen),
-                                TEST(AChangeThroughTheDiagonalBlockIsSeen),
-                                TEST(NewValuesRepeatOnlyTheNumbers),
-                                TEST(SizesTypesAndOptionsMayChange),
-                                TEST(TheUsersObjectsStayAsTheyAre),
-                                TEST(SolvesRepeatBitForBit),
-                                TEST(ManySolversLiveAtOnce),
+const TestEntry lifecycle_tests[] = {TEST(EveryChangeOfTheMatrixIsSeen),
+                                     TEST(AChangeThroughTheDiagonalBlockIsSeen),
+                                     TEST(NewValuesRepeatOnlyTheNumbers),
+                                     TEST(SizesTypesAndOptionsMayChange),
+                                     TEST(TheUsersObjectsStayAsTheyAre),
+                                     TEST(SolvesRepeatBitForBit),
+                                     TEST(ManySolversLiveAtOnce),
 #if defined(PETSC_HAVE_CUDA)
-                                TEST(DeviceObjectsAreUsedInPlace),
+                                     GPU_TEST(DeviceObjectsAreUsedInPlace),
 #endif
-                                {0}};
+                                     {0}};

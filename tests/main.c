@@ -9,12 +9,13 @@ static const char help[] = "Runs kspgpu's tests on the back end that -kspgpu_bac
 enum { SKIPPED = 200 };
 
 static const struct {
-  const char *name;
-  const Test *tests;
+  const char      *name;
+  const TestEntry *tests;
 } groups[] = {{"methods", method_tests},      {"preconditioners", preconditioner_tests},
               {"storage", storage_tests},     {"contract", contract_tests},
               {"lifecycle", lifecycle_tests}, {"failures", failure_tests},
-              {"options", option_tests}};
+              {"defaults", default_tests},    {"properties", property_tests},
+              {"options", option_tests},      {"faults", fault_tests}};
 
 static PetscErrorCode BackendIsMissing(bool *missing)
 {
@@ -42,11 +43,13 @@ static PetscErrorCode RunChosen(const char *group, const char *only)
 
   PetscFunctionBeginUser;
   FOR_EACH (g, groups)
-    for (const Test *test = groups[g].tests; test->name; test++) {
+    for (const TestEntry *test = groups[g].tests; test->name; test++) {
       if ((*group && strcmp(group, groups[g].name) != 0) || (*only && strcmp(only, test->name) != 0)) continue;
-      const double began = MPI_Wtime();
-      PetscCall(test->run());
-      PetscCall(PetscPrintf(PETSC_COMM_WORLD, "ok %s (%.1f s)\n", test->name, MPI_Wtime() - began));
+      const double began   = MPI_Wtime();
+      const bool   skipped = test->needs_gpu && !on_gpu;
+      if (!skipped) PetscCall(test->run());
+      PetscCall(
+        PetscPrintf(PETSC_COMM_WORLD, "%s %s (%.1f s)\n", skipped ? "skipped" : "ok", test->name, MPI_Wtime() - began));
       ran++;
     }
   EXPECT(ran, "No test has that name");

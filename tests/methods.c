@@ -215,19 +215,19 @@ static PetscErrorCode IccOfAHermitianMatrixConjugates(void)
 }
 #endif
 
-const Test method_tests[] = {TEST(HistoriesMatchWithFactors),
-                             TEST(HistoriesMatchFromAGuessOnUnevenRanks),
-                             TEST(HistoriesMatchUnderAMonitorWithAnEmptyRank),
-                             TEST(HistoriesMatchTransposed),
-                             TEST(HistoriesMatchOnBlocks),
-                             TEST(HistoriesMatchWithAStockPreconditioner),
-                             TEST(HistoriesMatchWithNoPreconditioner),
-                             TEST(HistoriesMatchThroughCusparse),
-                             TEST(GmresMatchesOnTheSymmetricSide),
-                             TEST(CgTakesSymmetricStorage),
-                             TEST(MatSolveSolvesEachColumn),
+const TestEntry method_tests[] = {TEST(HistoriesMatchWithFactors),
+                                  TEST(HistoriesMatchFromAGuessOnUnevenRanks),
+                                  TEST(HistoriesMatchUnderAMonitorWithAnEmptyRank),
+                                  TEST(HistoriesMatchTransposed),
+                                  TEST(HistoriesMatchOnBlocks),
+                                  TEST(HistoriesMatchWithAStockPreconditioner),
+                                  TEST(HistoriesMatchWithNoPreconditioner),
+                                  TEST(HistoriesMatchThroughCusparse),
+                                  TEST(GmresMatchesOnTheSymmetricSide),
+                                  TEST(CgTakesSymmetricStorage),
+                                  TEST(MatSolveSolvesEachColumn),
 #if defined(PETSC_USE_COMPLEX)
-                             TEST(CocgFollowsStockAndGoesOnWhereItStops),
-                             TEST(IccOfAHermitianMatrixConjugates),
+                                  TEST(CocgFollowsStockAndGoesOnWhereItStops),
+                                  TEST(IccOfAHermitianMatrixConjugates),
 #endif
-                             {0}};
+                                  {0}};

@@ -54,6 +54,99 @@ static PetscErrorCode AShellCannotBeFactored(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+#if PETSC_VERSION_LT(3, 26, 0)
+static PetscErrorCode ScaleDiagonally(KSP ksp)
+{
+  Mat A;
+  Vec ones;
+  PC  pc;
+
+  PetscFunctionBeginUser;
+  PetscCall(KSPGetOperators(ksp, &A, NULL));
+  PetscCall(MatCreateVecs(A, &ones, NULL));
+  PetscCall(VecSet(ones, 1));
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCSetDiagonalScale(pc, ones));
+  PetscCall(VecDestroy(&ones));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Orthogonalize(KSP ksp, PetscInt it)
+{
+  return KSPGMRESModifiedGramSchmidtOrthogonalization(ksp, it);
+}
+
+static PetscErrorCode UseOwnOrthogonalization(KSP ksp)
+{
+  return KSPGMRESSetOrthogonalization(ksp, Orthogonalize);
+}
+#else
+static PetscErrorCode Orthogonalize(KSP ksp, Vec V[], PetscInt n, Vec x, PetscScalar h[])
+{
+  return KSPOrthogonalizationModifiedGramSchmidt(ksp, V, n, x, h);
+}
+
+static PetscErrorCode UseOwnOrthogonalization(KSP ksp)
+{
+  return KSPOrthogonalizationSet(ksp, Orthogonalize);
+}
+#endif
+
+static PetscErrorCode Backwards(Mat A, MatOrderingType type, IS *rows, IS *columns)
+{
+  PetscInt n;
+
+  PetscFunctionBeginUser;
+  (void)type;
+  PetscCall(MatGetSize(A, &n, NULL));
+  PetscCall(ISCreateStride(PETSC_COMM_SELF, n, n - 1, -1, rows));
+  PetscCall(ISCreateStride(PETSC_COMM_SELF, n, 0, 1, columns));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode GiveFactors(KSP ksp)
+{
+  Mat A;
+  PC  pc;
+
+  PetscFunctionBeginUser;
+  PetscCall(KSPGetOperators(ksp, &A, NULL));
+  PetscCall(MatGetDiagonalBlock(A, &A));
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCGPUSetFactors(pc, A, A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode UnsupportedUsesAreRefused(void)
+{
+  static const struct {
+    Case        c;
+    const char *phrase;
+  } uses[] = {
+#if PETSC_VERSION_LT(3, 26, 0)
+    {{.customize = ScaleDiagonally}, "PCSetDiagonalScale"},
+#endif
+    {{.customize = UseOwnOrthogonalization}, "orthogonalization routine"},
+    {{.options = "-ksp_pc_side symmetric", .transposed = true}, "no transposed solve"},
+    {{.options = "-pc_factor_mat_ordering_type backwards"}, "rows and columns differently"},
+    {{.options = "-pc_gpu_ordering color", .customize = GiveFactors}, "factors that are given"}
+  };
+  static Outcome outcome;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatOrderingRegister("backwards", Backwards));
+  FOR_EACH (u, uses) {
+    Case c = uses[u].c;
+    c.ksp  = KSPGMRES;
+    c.pc   = PCILU;
+    PetscCall(Open((Problem){0}, &c));
+    PetscCall(CatchErrors());
+    PetscCall(ExpectCaught(Solve(c, true, &outcome), uses[u].phrase));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode SettersAndGettersReachOurTypes(void)
 {
   Case               c = {.ksp = KSPGMRES, .pc = PCILU};
@@ -117,8 +210,6 @@ static PetscErrorCode TheViewAndTheLogTellWhatRan(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const Test option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName),
-                             TEST(AShellCannotBeFactored),
-                             TEST(SettersAndGettersReachOurTypes),
-                             TEST(TheViewAndTheLogTellWhatRan),
-                             {0}};
+const TestEntry option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName), TEST(AShellCannotBeFactored),
+                                  TEST(UnsupportedUsesAreRefused),           TEST(SettersAndGettersReachOurTypes),
+                                  TEST(TheViewAndTheLogTellWhatRan),         {0}};

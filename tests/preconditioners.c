@@ -431,15 +431,15 @@ static PetscErrorCode PivotingCuresAZeroInsideABlock(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const Test preconditioner_tests[] = {TEST(FactorsMatchAtEachLevelAndBlockSize),
-                                     TEST(FactorsMatchInEachFormatAndSolver),
-                                     TEST(IccReadsOnlyTheUpperTriangle),
-                                     TEST(PetscOrderingsAreHonoured),
-                                     TEST(PetscShiftsAreHonoured),
-                                     TEST(JacobiMatchesInEachVariant),
-                                     TEST(PointBlockJacobiMatchesAtEachBlockSize),
-                                     TEST(HalvesAndColumnsAgreeWithTheWhole),
-                                     TEST(ColoredAndDiagonalFactorsMeetTheirDefinitions),
-                                     TEST(GivenFactorsAreAppliedAsTheyStand),
-                                     TEST(PivotingCuresAZeroInsideABlock),
-                                     {0}};
+const TestEntry preconditioner_tests[] = {TEST(FactorsMatchAtEachLevelAndBlockSize),
+                                          TEST(FactorsMatchInEachFormatAndSolver),
+                                          TEST(IccReadsOnlyTheUpperTriangle),
+                                          TEST(PetscOrderingsAreHonoured),
+                                          TEST(PetscShiftsAreHonoured),
+                                          TEST(JacobiMatchesInEachVariant),
+                                          TEST(PointBlockJacobiMatchesAtEachBlockSize),
+                                          TEST(HalvesAndColumnsAgreeWithTheWhole),
+                                          TEST(ColoredAndDiagonalFactorsMeetTheirDefinitions),
+                                          TEST(GivenFactorsAreAppliedAsTheyStand),
+                                          TEST(PivotingCuresAZeroInsideABlock),
+                                          {0}};

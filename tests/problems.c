@@ -79,7 +79,7 @@ static PetscErrorCode Allocate(const Problem *p, Mat *A)
   PetscCallMPI(MPI_Comm_rank(p->comm, &rank));
   PetscCallMPI(MPI_Comm_size(p->comm, &size));
   const PetscInt first = NodesBefore(p->partition, nodes, rank, size),
-                 mine  = NodesBefore(p->partition, nodes, rank + 1, size) - first;
+                 mine  = p->my_nodes ? p->my_nodes : NodesBefore(p->partition, nodes, rank + 1, size) - first;
   PetscCall(PetscMalloc2(mine, &own, mine, &other));
   for (PetscInt k = 0; k < mine; k++) {
     own[k]   = PetscMin(mine, 24);
@@ -123,6 +123,25 @@ PetscErrorCode ProblemMatrix(Problem p, Mat *A)
   for (PetscInt i = first; i < last; i++)
     PetscCall(MatSetValue(*A, i, i, sum[i - first] + (p.singular ? 0 : (PetscReal)0.05), ADD_VALUES));
   PetscCall(PetscFree(sum));
+  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TransportMatrix(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Mat *A)
+{
+  const PetscInt n = (PetscInt)nx * ny;
+  PetscInt       first, last;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatCreateAIJ(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, n, n, 5, NULL, 4, NULL, A));
+  PetscCall(MatGetOwnershipRange(*A, &first, &last));
+  for (PetscInt i = first; i < last; i++) {
+    const PetscInt    column[] = {i >= nx ? i - nx : -1, i % nx ? i - 1 : -1, i, (i + 1) % nx ? i + 1 : -1,
+                               i + nx < n ? i + nx : -1};
+    const PetscScalar value[]  = {-along_y - wind, -along_x - wind, 2 * (along_x + along_y + wind), -along_x, -along_y};
+    PetscCall(MatSetValues(*A, 1, &i, 5, column, value, INSERT_VALUES));
+  }
   PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
   PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
   PetscFunctionReturn(PETSC_SUCCESS);

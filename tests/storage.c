@@ -129,6 +129,6 @@ static PetscErrorCode ALargeSystemMatches(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const Test storage_tests[] = {TEST(ProductsMatchInEachFormat), TEST(CoordinateAssemblyWorks),
-                              TEST(OtherAssembledTypesWork),   TEST(AutoFollowsTheMatrix),
-                              TEST(ALargeSystemMatches),       {0}};
+const TestEntry storage_tests[] = {TEST(ProductsMatchInEachFormat), TEST(CoordinateAssemblyWorks),
+                                   TEST(OtherAssembledTypesWork),   TEST(AutoFollowsTheMatrix),
+                                   TEST(ALargeSystemMatches),       {0}};

@@ -90,8 +90,8 @@ static PetscErrorCode NewStep(Program *program, StepKind kind, const void *args,
     program->room += 16;
   }
   *step = &program->step[program->steps++];
-  PetscCall(PetscMemzero(*step, sizeof **step));
-  PetscCall(PetscMemcpy((*step)->args, args, bytes));
+  memset(*step, 0, sizeof **step);
+  if (bytes) memcpy((*step)->args, args, bytes);
   (*step)->kind = kind;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -19,6 +19,7 @@ typedef enum {
 
   ENDED_INDEFINITE_PC,
   ENDED_INDEFINITE_MAT,
+  ENDED_STALLED, /* never reported: the solve starts again */
   ENDINGS
 } Ending;
 
@@ -39,7 +40,8 @@ typedef struct {
   int  norms, judged_its; /* how many norms have been judged, and the iteration of the last */
   int  provisional; /* the norm is an estimate that a restart replaces, so it is shown only if it ends the solve */
   int  logs_provisional, logged;
-  Real rnorm;
+  int  patience, mark_its; /* iterations allowed for halving `mark`, unless 0; and when it was set */
+  Real rnorm, mark;
   Test test;
 } Control;
 
@@ -64,12 +66,18 @@ ROW bool Judge(Control *c, Real rnorm)
   if (!CheckFinite(c, MAKE_SCALAR(rnorm, 0))) return false;
   c->norms++;
   c->judged_its = c->its;
-  if (!t->active) return true;
+  if (!c->its || rnorm <= c->mark / 2) {
+    c->mark     = rnorm;
+    c->mark_its = c->its;
+  }
+  const bool stalled = c->patience && c->its - c->mark_its > c->patience;
+  if (!t->active) return !stalled || End(c, ENDED_STALLED);
   const bool tested = c->its >= t->first_tested, last = c->its >= t->max_it;
   if (last && t->accepts_max_it) End(c, ENDED_ITS_ACCEPTED);
   else if (tested && rnorm <= t->converged) End(c, rnorm < t->absolute ? ENDED_ATOL : ENDED_RTOL);
   else if (tested && rnorm >= t->diverged) End(c, ENDED_DTOL);
   else if (last) End(c, ENDED_ITS);
+  else if (stalled) End(c, ENDED_STALLED);
   if ((c->stop || !c->provisional || c->logs_provisional) && c->logged < t->history_room)
     t->history[c->logged++] = rnorm;
   return !c->stop;

@@ -19,6 +19,7 @@ typedef struct {
   int      failed;       /* INT32_MAX less the first scalar row whose pivot failed */
   int      not_positive; /* some diagonal entry's real part is zero or less */
   int      wide;         /* some entry of L or U is outside Compact's range */
+  int      unstable;     /* elimination turned some scalar pivot against its diagonal entry */
 } FactorReport;
 
 typedef struct {
@@ -152,8 +153,10 @@ ROW Real OtherEntries(const FactorArgs *a, Item item, int d)
 /* Variant 0 is for scalars and 1 for blocks. */
 ROW void Eliminate(const EliminateArgs *a, Item item)
 {
-  const Csr *F  = &a->factor;
-  const int  bs = item.variant ? F->bs : 1, i = item.i, d = a->diagonal[i], end = F->start[i + 1];
+  const Csr   *F  = &a->factor;
+  const int    bs = item.variant ? F->bs : 1, i = item.i, d = a->diagonal[i], end = F->start[i + 1];
+  const Scalar given = bs == 1 && !item.lane ? F->value[d] : ZERO;
+  LANE_SYNC(item);
   for (int e = F->start[i]; e < d; e++) {
     const int   k    = F->column[e];
     const Block a_ik = CsrBlock(F, bs, i, e);
@@ -164,6 +167,7 @@ ROW void Eliminate(const EliminateArgs *a, Item item)
   const Real  floor =
     a->floor[i] + (bs == 1 && a->rule.of_row_sum > 0 ? a->rule.of_row_sum * OtherEntries(a, item, d) : 0);
   InvertBlock(item, bs, pivot, inverse.at, &a->rule, floor, &a->report->failed);
+  if (REAL_PART(given * *inverse.at) < 0) RAISE_TO(&a->report->unstable, 1);
   for (int e = item.lane; e < bs * bs; e += item.lanes) pivot.at[e / bs * pivot.stride + e % bs] = ZERO;
   if (bs == 1)
     for (int e = d + 1 + item.lane; e < end; e += item.lanes)

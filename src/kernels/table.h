@@ -84,9 +84,11 @@ typedef enum { SCALAR_NOTHING, SCALAR_STEPS(AS_SCALAR_ID) SCALAR_COUNT } ScalarI
 
 /* The host fills in what the device reads, so the two compilers must agree on every layout. A back end compares this
    number, as each of them computes it. */
+// NOLINTBEGIN(bugprone-macro-parentheses): each is a term of a sum
 #define ADD_ARGS_LAYOUT(Name, ...)    +(KERNEL_##Name + 1) * (sizeof(Name##Args) + 1000 * __alignof__(Name##Args))
 #define ADD_STATE_LAYOUT(Name, State) +SCALAR_##Name *(sizeof(State) + 1000 * __alignof__(State))
-#define LAYOUT_CHECKSUM               (sizeof(Scalar) KERNELS(ADD_ARGS_LAYOUT) SCALAR_STEPS(ADD_STATE_LAYOUT))
+// NOLINTEND(bugprone-macro-parentheses)
+#define LAYOUT_CHECKSUM (sizeof(Scalar) KERNELS(ADD_ARGS_LAYOUT) SCALAR_STEPS(ADD_STATE_LAYOUT))
 
 ROW void RunScalarStep(int id, void *state)
 {

@@ -161,18 +161,19 @@ PetscErrorCode KSPCreate_GPUCG(KSP ksp)
                                       COMPOSED(KSPCGGetObjFcn, GetObjective),
                                       COMPOSED(KSPCGUseSingleReduction, UseSingleReduction),
                                       {0}};
-  static const Method   method     = {.vectors     = VECTORS,
-                                      .state_bytes = sizeof(CgState),
-                                      .data_bytes  = sizeof(CG),
-                                      .prepare     = Prepare,
-                                      .start       = Start,
-                                      .iterate     = Iterate,
-                                      .solution    = Solution,
-                                      .finish      = Finish,
-                                      .estimate    = Estimate,
-                                      .view        = View,
-                                      .options     = Options,
-                                      .composed    = composed};
+  static const Method   method     = {.vectors          = VECTORS,
+                                      .state_bytes      = sizeof(CgState),
+                                      .data_bytes       = sizeof(CG),
+                                      .prepare          = Prepare,
+                                      .always_converges = true,
+                                      .start            = Start,
+                                      .iterate          = Iterate,
+                                      .solution         = Solution,
+                                      .finish           = Finish,
+                                      .estimate         = Estimate,
+                                      .view             = View,
+                                      .options          = Options,
+                                      .composed         = composed};
 
   PetscFunctionBegin;
   PetscCall(SolverCreate(ksp, &method));

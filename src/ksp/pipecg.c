@@ -59,12 +59,13 @@ static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
 
 PetscErrorCode KSPCreate_GPUPipeCG(KSP ksp)
 {
-  static const Method method = {.vectors     = VECTORS,
-                                .state_bytes = sizeof(PipecgState),
-                                .data_bytes  = sizeof(Reduction),
-                                .start       = Start,
-                                .iterate     = Iterate,
-                                .solution    = Solution};
+  static const Method method = {.vectors          = VECTORS,
+                                .state_bytes      = sizeof(PipecgState),
+                                .data_bytes       = sizeof(Reduction),
+                                .always_converges = true,
+                                .start            = Start,
+                                .iterate          = Iterate,
+                                .solution         = Solution};
 
   PetscFunctionBegin;
   PetscCall(SolverCreate(ksp, &method));

@@ -50,7 +50,10 @@ static PetscErrorCode Report(Program *program, void *args)
   PetscCall(ksp->converged(ksp, ksp->its, c.rnorm, &ksp->reason, ksp->cnvP));
   if (!ksp->reason && ksp->its >= ksp->max_it && (ksp->its || s->method->tests_first)) ksp->reason = KSP_DIVERGED_ITS;
   /* Once there is a reason, KSPBuildSolution() reads vec_sol without asking the method. */
-  if (tests_first && ksp->reason) PetscCall(SolverStoreSolution(s, ksp->vec_sol));
+  if (tests_first && ksp->reason) {
+    PetscCall(RetreatKeepGuess(s));
+    PetscCall(SolverStoreSolution(s, ksp->vec_sol));
+  }
   if (tests_first && (ksp->reason || c.ending || !c.provisional)) PetscCall(Announce(s));
   else if (tests_first && c.logs_provisional) PetscCall(KSPLogResidualHistory(ksp, c.rnorm));
   if (ksp->reason) program->stopped = PETSC_TRUE;
@@ -92,7 +95,7 @@ PetscErrorCode ReportHandOver(Solver *s)
 }
 
 /* PETSc's check tells a failed preconditioner, on any rank, from a NaN of another origin. */
-static PetscErrorCode ReportNotFinite(KSP ksp)
+PetscErrorCode ReportNotFinite(KSP ksp)
 {
   const PetscReal rnorm = ksp->rnorm, flagged = PetscIsInfOrNanReal(rnorm) ? rnorm : (PetscReal)NAN;
 
@@ -116,7 +119,8 @@ PetscErrorCode ReportEnding(Solver *s, const Control *c)
                                                       [ENDED_BREAKDOWN_BICG]     = KSP_DIVERGED_BREAKDOWN_BICG,
 
                                                       [ENDED_INDEFINITE_PC]  = KSP_DIVERGED_INDEFINITE_PC,
-                                                      [ENDED_INDEFINITE_MAT] = KSP_DIVERGED_INDEFINITE_MAT};
+                                                      [ENDED_INDEFINITE_MAT] = KSP_DIVERGED_INDEFINITE_MAT,
+                                                      [ENDED_STALLED]        = KSP_DIVERGED_BREAKDOWN};
   KSP                             ksp              = s->ksp;
 
   PetscFunctionBegin;
@@ -126,6 +130,6 @@ PetscErrorCode ReportEnding(Solver *s, const Control *c)
   ksp->its    = c->its;
   ksp->rnorm  = c->rnorm;
   ksp->reason = reasons[c->ending];
-  if (c->ending == ENDED_NOT_FINITE) PetscCall(ReportNotFinite(ksp));
+
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -24,11 +24,10 @@ static PetscErrorCode LoadVectors(Solver *s)
   KSP ksp = s->ksp;
 
   PetscFunctionBegin;
-  if (ksp->reason == KSP_DIVERGED_PC_FAILED)
-    PetscCall(Run(s->exec, Fill, s->space.rows, .to = s->b, .value = INFINITY));
+  if (ksp->pc->failedreason) PetscCall(Run(s->exec, Fill, s->space.rows, .to = s->b, .value = INFINITY));
   else PetscCall(VectorLoad(&s->space, ksp->vec_rhs, s->b));
   if (ksp->guess_zero) PetscCall(ExecSet(s->exec, s->x, 0, (size_t)s->space.rows * sizeof(Scalar)));
-  else PetscCall(VectorLoad(&s->space, ksp->vec_sol, s->x));
+  else PetscCall(VectorLoad(&s->space, s->guess ? s->guess : ksp->vec_sol, s->x));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -80,7 +79,7 @@ static PetscErrorCode Iterate(Solver *s, Control *state)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Solve(Solver *s)
+PetscErrorCode SolverAttempt(Solver *s)
 {
   const Method *method = s->method;
   Control      *state;
@@ -88,12 +87,12 @@ static PetscErrorCode Solve(Solver *s)
   PetscFunctionBegin;
   SCRATCH(scratch, s->exec);
   s->has_state = PETSC_FALSE;
-  PetscCall(StepsPrepare(s));
   PetscCall(AllocateVectors(s));
   PetscCall(LoadVectors(s));
   PetscCall(HostNew(&scratch, (method->state_bytes - 1) / sizeof *state + 1, &state));
   PetscCall(PetscMemzero(state, method->state_bytes));
   ReportPrepare(s, state);
+  state->patience = method->always_converges ? 0 : s->patience;
   if (method->prepare) PetscCall(method->prepare(s, state));
   PetscCall(ExecCopy(s->exec, TO_DEVICE, s->state, state, method->state_bytes));
 
@@ -104,7 +103,6 @@ static PetscErrorCode Solve(Solver *s)
   s->solving = PETSC_FALSE;
   PetscCall(error);
 
-  PetscCall(SolverStoreSolution(s, s->ksp->vec_sol));
   if (method->finish) PetscCall(method->finish(s, state));
   PetscCall(ReportEnding(s, state));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -116,9 +114,10 @@ static PetscErrorCode KSPSolve_GPU(KSP ksp)
   PetscCheck(!PCScalesDiagonally(ksp->pc), PetscObjectComm((PetscObject)ksp), PETSC_ERR_SUP,
              "%s does not support PCSetDiagonalScale()", ((PetscObject)ksp)->type_name);
   /* Before 3.26, PETSc leaves it to PCApply() to notice a matrix changed in place, and fused steps never call that. */
+  PetscCall(PCSetFused(ksp->pc, PETSC_TRUE));
   PetscCall(PCSetUp(ksp->pc));
-  ksp->reason = ksp->pc->failedreason ? KSP_DIVERGED_PC_FAILED : KSP_CONVERGED_ITERATING;
-  PetscCall(Solve(ksp->data));
+  PetscCall(SolveWithRetreat(ksp->data));
+  if (ksp->reason == KSP_DIVERGED_NANORINF) PetscCall(ReportNotFinite(ksp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -129,6 +128,7 @@ static PetscErrorCode KSPSetUp_GPU(KSP ksp)
   PetscFunctionBegin;
   if (!s->exec) PetscCall(ExecAcquire(s->comm, &s->settings, &s->exec));
   s->arena.exec = s->lasting.exec = s->exec;
+  PetscCall(PCSetFused(ksp->pc, PETSC_TRUE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -222,6 +222,7 @@ static PetscErrorCode KSPReset_GPU(KSP ksp)
   PetscCall(ProgramDestroy(&s->iterate));
   PetscCall(ProgramDestroy(&s->other));
   PetscCall(StepsDestroy(s));
+  PetscCall(VecDestroy(&s->guess));
   PetscCall(ExecRelease(&s->exec));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -234,6 +235,7 @@ static PetscErrorCode KSPDestroy_GPU(KSP ksp)
   PetscCall(KSPReset_GPU(ksp));
   if (s->method->destroy) PetscCall(s->method->destroy(s));
   PetscCall(ComposeAll((PetscObject)ksp, s->method->composed, PETSC_FALSE));
+  if (ksp->pc) PetscCall(PCSetFused(ksp->pc, PETSC_FALSE));
   KSPSetGuessNotRead(ksp, PETSC_FALSE);
   PetscCall(PetscFree(s->data));
   PetscCall(PetscFree(ksp->data));

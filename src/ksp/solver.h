@@ -13,6 +13,7 @@ typedef struct {
   size_t state_bytes;            /* its state on the device, which begins with a Control */
   size_t data_bytes;             /* its options and results on the host, at s->data */
   bool   uses_both_orientations; /* needs the transpose of A as well */
+  bool   always_converges;       /* with any definite preconditioner, however its residual norm wanders */
   bool   tests_first;            /* after iteration 0, the convergence test precedes the monitors */
 
   PetscErrorCode (*prepare)(Solver *s, void *state); /* optional: fills in the state before it is uploaded */
@@ -67,6 +68,8 @@ struct Solver {
   Program   start, iterate, other;
   PetscBool has_state, solving, host_tests;
   int       norms_seen;
+  int       patience; /* nonzero while this solve can start again with a safer preconditioner */
+  Vec       guess;    /* for that, if vec_sol is written early */
 };
 
 PetscErrorCode SolverCreate(KSP ksp, const Method *method);
@@ -100,7 +103,19 @@ PetscErrorCode ReportHandOver(Solver *s);
 /* Sets the KSP's iteration count, norm, history and reason from the state as the steps left it. */
 PetscErrorCode ReportEnding(Solver *s, const Control *control);
 
+/* Turns KSP_DIVERGED_NANORINF into a failure of the preconditioner, if it was one. */
+PetscErrorCode ReportNotFinite(KSP ksp);
+
+/* retreat.c: a solve that a fast preconditioner has let down starts again with a safe one. */
+
+PetscErrorCode RetreatKeepGuess(Solver *s);
+/* Makes one attempt or two, and stores the solution. */
+PetscErrorCode SolveWithRetreat(Solver *s);
+
 /* solver.c */
+
+/* Solves from the guess, after StepsPrepare(), and sets the KSP's reason. The solution stays on the device. */
+PetscErrorCode SolverAttempt(Solver *s);
 PetscErrorCode SolverStoreSolution(Solver *s, Vec to);
 
 PetscErrorCode KSPCreate_GPUCG(KSP ksp);

@@ -17,7 +17,16 @@ typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode
 typedef struct {
   Space space;
   PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply);
+  /* Nonzero if it has traded convergence for speed and can take that back: the iterations without progress after
+     which a solver should ask. */
+  int patience;
+  /* Sets up again in the safe way or, if that turned out no better, in the fast one for good. */
+  PetscErrorCode (*retreat)(PC pc, PetscBool safe);
 } Preconditioner;
+
+/* Our solvers leave word on their PC, of whatever type, that they will take its steps. */
+PetscErrorCode PCSetFused(PC pc, PetscBool fused);
+PetscErrorCode PCIsFused(PC pc, PetscBool *fused);
 
 #define PLUS(c, x)                                                                                                     \
   {                                                                                                                    \

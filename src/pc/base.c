@@ -20,7 +20,7 @@ PetscErrorCode PCBaseFail(PC pc, PetscInt row)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode PCSetUp_GPU(PC pc)
+PetscErrorCode PCBaseSetUp(PC pc)
 {
   PCBase  *base = pc->data;
   PetscInt rows, columns;
@@ -29,6 +29,7 @@ static PetscErrorCode PCSetUp_GPU(PC pc)
   pc->failedreason = PC_NOERROR;
   base->failed_row = -1;
   base->ready      = PETSC_FALSE;
+  PetscCall(PCIsFused(pc, &base->fused));
   if (!base->exec) PetscCall(ExecAcquire(PetscObjectComm((PetscObject)pc), &base->settings, &base->exec));
   PetscCall(MatGetLocalSize(pc->pmat, &rows, &columns));
   PetscCheck(rows == columns, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
@@ -47,10 +48,13 @@ static PetscErrorCode PCSetUp_GPU(PC pc)
 /* PETSc takes a set-up that ended in an error for done, until the matrix changes again. */
 static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
 {
-  PCBase *base = pc->data;
+  PCBase   *base = pc->data;
+  PetscBool fused;
 
   PetscFunctionBegin;
-  if (!base->ready) PetscCall(PCSetUp_GPU(pc));
+  PetscCall(PCIsFused(pc, &fused));
+  const bool other_solver = base->steps.retreat && fused != base->fused && !pc->reusepreconditioner;
+  if (!base->ready || other_solver) PetscCall(PCBaseSetUp(pc));
   *steps = &base->steps;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -174,7 +178,7 @@ PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind)
   base->kind                   = kind;
   base->steps.add              = AddSteps;
   pc->data                     = base;
-  pc->ops->setup               = PCSetUp_GPU;
+  pc->ops->setup               = PCBaseSetUp;
   pc->ops->apply               = PCApply_GPU;
   pc->ops->applytranspose      = PCApplyTranspose_GPU;
   pc->ops->applysymmetricleft  = PCApplySymmetricLeft_GPU;

@@ -21,6 +21,7 @@ typedef struct {
   Exec          *exec;
   Preconditioner steps;
   PetscBool      ready;      /* the last set-up ran to its end, though a pivot may have failed */
+  PetscBool      fused;      /* it was set up for one of our solvers */
   PetscInt       failed_row; /* global; negative if no pivot failed */
   Program        program;
   Arena          vectors;
@@ -28,6 +29,7 @@ typedef struct {
 } PCBase;
 
 PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind);
+PetscErrorCode PCBaseSetUp(PC pc);
 /* Has the next use set the preconditioner up again, after a change of its options. */
 void PCBaseInvalidate(PC pc);
 /* SetName and GetName, for an option whose change calls for that. */

@@ -67,32 +67,66 @@ static PetscErrorCode CheckOptions(PC pc)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode SetUp(PC pc)
+/* A Krylov method may need as many iterations as the grid is deep before its residual starts to fall. */
+static int Patience(const Ordering *ordering)
 {
-  Factor              *f           = pc->data;
-  const Analysis      *an          = &f->analysis;
-  const bool           keeps_order = f->base.settings.exact || *f->options.base_ordering;
-  const OrderingChoice choice =
-    f->options.ordering == ORDERING_AUTO && keeps_order ? ORDERING_NATURAL : f->options.ordering;
-  FactorReport report;
+  return (int)PetscMin(PetscMax(150, 2 * (PetscInt64)ordering->levels), INT32_MAX);
+}
+
+/* A stock solver cannot start again if colours let it down, and on the host its extra iterations cost more than the
+   colours save. Only Cholesky, with which CG always converges, on a matrix that lives on the GPU is coloured there. */
+static PetscErrorCode MayColor(PC pc, bool *may)
+{
+  const Factor *f = pc->data;
+  PetscBool     on_gpu;
 
   PetscFunctionBegin;
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)pc->pmat, &on_gpu, MATSEQAIJCUSPARSE, MATMPIAIJCUSPARSE, ""));
+  *may = f->symmetric ? f->base.fused || on_gpu : f->base.fused && !pc->reusepreconditioner;
+  if (f->base.settings.exact || *f->options.base_ordering || f->verdict == COLORS_FAILED) *may = false;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetUp(PC pc)
+{
+  Factor         *f      = pc->data;
+  const Analysis *an     = &f->analysis;
+  OrderingChoice  choice = f->options.ordering;
+  bool            may_color;
+  FactorReport    report;
+
+  PetscFunctionBegin;
+  f->base.steps.patience = 0;
   PetscCall(CheckOptions(pc));
   if (f->given.matrix[0]) {
     PetscCall(GivenFactorsSetUp(pc));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   PetscCall(MirrorUpdate(f->base.exec, pc->pmat, MIRROR_OWN, &f->mirror));
-  if (!pc->setupcalled || !an->stamp || an->mirror_stamp != f->mirror->stamp) PetscCall(FactorAnalyse(pc, choice));
+  const bool anew = !pc->setupcalled || an->mirror_stamp != f->mirror->stamp || an->fused != f->base.fused;
+  if (anew) f->verdict = COLORS_UNTRIED;
+  PetscCall(MayColor(pc, &may_color));
+  if (choice == ORDERING_AUTO && !may_color) choice = ORDERING_NATURAL;
+  if (anew || !an->stamp) PetscCall(FactorAnalyse(pc, choice));
   PetscCall(Factorize(pc, &report));
-  if (report.failed && an->ordering.colored && choice == ORDERING_AUTO) {
-    PetscCall(PetscInfo(pc, "A pivot failed in the coloured order; going back to the natural one\n"));
+  const bool may_retreat = an->ordering.colored && choice == ORDERING_AUTO;
+  if (may_retreat && (report.failed || (report.unstable && !f->symmetric))) {
+    PetscCall(PetscInfo(pc, "A pivot failed or collapsed in the coloured order; going back to the natural one\n"));
+    f->verdict = COLORS_FAILED;
     PetscCall(FactorAnalyse(pc, ORDERING_NATURAL));
     PetscCall(Factorize(pc, &report));
-  }
-
+  } else if (may_retreat && f->verdict == COLORS_UNTRIED) f->base.steps.patience = Patience(&an->ordering);
   if (report.failed) PetscCall(ReportFailure(pc, &report));
   PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Retreat(PC pc, PetscBool safe)
+{
+  Factor *f = pc->data;
+
+  f->verdict        = safe ? COLORS_FAILED : COLORS_NO_WORSE;
+  f->analysis.stamp = 0;
+  return PCBaseSetUp(pc);
 }
 
 static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
@@ -133,6 +167,8 @@ static PetscErrorCode View(PC pc, PetscViewer viewer)
   else if (an->ordering.groups)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  ordering: %s, %d levels\n", base, an->ordering.groups));
   else PetscCall(PetscViewerASCIIPrintf(viewer, "  ordering: %s, row by row\n", base));
+  if (f->verdict == COLORS_FAILED)
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  a coloured order was tried first, and failed\n"));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  factors: %zu nonzeros, block size %d\n", CsrValueCount(&an->pattern),
                                    an->pattern.bs));
   if (f->shift.relative != 0)
@@ -156,11 +192,12 @@ static PetscErrorCode Create(PC pc, PetscBool symmetric)
 
   PetscFunctionBegin;
   PetscCall(PCBaseCreate(pc, &kind));
-  FACTOR_OF(pc)->symmetric = symmetric;
-  FACTOR_OF(pc)->options   = (FactorOptions){.shift_type       = symmetric ? MAT_SHIFT_POSITIVE_DEFINITE : MAT_SHIFT_NONE,
-                                             .shift_amount     = 100 * PETSC_MACHINE_EPSILON,
-                                             .zero_pivot       = 100 * PETSC_MACHINE_EPSILON,
-                                             .pivots_in_blocks = PETSC_TRUE};
+  FACTOR_OF(pc)->base.steps.retreat = Retreat;
+  FACTOR_OF(pc)->symmetric          = symmetric;
+  FACTOR_OF(pc)->options = (FactorOptions){.shift_type       = symmetric ? MAT_SHIFT_POSITIVE_DEFINITE : MAT_SHIFT_NONE,
+                                           .shift_amount     = 100 * PETSC_MACHINE_EPSILON,
+                                           .zero_pivot       = 100 * PETSC_MACHINE_EPSILON,
+                                           .pivots_in_blocks = PETSC_TRUE};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -25,6 +25,7 @@ typedef struct {
   Arena      arena;
   Csr        pattern; /* of L + D + U, in elimination order */
   Ordering   ordering;
+  PetscBool  fused;               /* as the PC was then */
   PetscBool  by_blocks;           /* which view of the mirror it is for */
   PetscBool  upper_in_new;        /* see GatherValuesArgs */
   PetscInt64 mirror_stamp, stamp; /* 0 until it is complete */
@@ -42,11 +43,15 @@ typedef struct {
   PetscInt64 stamp[2]; /* of the patterns that were analysed */
 } Given;
 
+/* What solves have taught about `auto`'s colouring of this pattern. */
+typedef enum { COLORS_UNTRIED, COLORS_FAILED, COLORS_NO_WORSE } Verdict;
+
 typedef struct {
   PCBase        base;
   PetscBool     symmetric; /* gpuicc */
   FactorOptions options;
   Mirror       *mirror;
+  Verdict       verdict;
   Given         given;
   Analysis      analysis;
   Triangles     triangles;

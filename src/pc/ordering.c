@@ -115,6 +115,7 @@ PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix,
   *ordering = (Ordering){.order = base, .local = {.bs = graph->bs}};
   if (!graph->rows || (exec->threads == 1 && choice != ORDERING_COLOR)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(LabelAll(&scratch, graph, 0, &labels));
+  ordering->levels = 1 + labels.highest.level;
   if (matrix && choice != ORDERING_NATURAL && exec->threads > 1)
     PetscCall(Choose(exec, graph, matrix, &labels, choice, &candidate));
   if (candidate >= ORDER_PERIODIC) PetscCall(LabelAll(&scratch, graph, PeriodOf(candidate), &labels));

@@ -9,6 +9,7 @@ typedef struct {
   Order     local;   /* of the graph's rows */
   PetscBool colored; /* if not, the factors are those of the base order */
   int       groups;  /* colours or levels; 0 where the rows are simply taken in turn */
+  int       levels;  /* of the base order */
 } Ordering;
 
 /* `graph` is a symmetric pattern in the base order. `matrix`, on part of that pattern, has the values that a

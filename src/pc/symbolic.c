@@ -144,6 +144,7 @@ PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice)
   const PetscErrorCode error = Analyse(pc, choice);
   PetscCall(EventEnd(EVENT_FACTOR_SYMBOLIC));
   PetscCall(error);
+  an->fused        = f->base.fused;
   an->mirror_stamp = f->mirror->stamp;
   an->stamp        = NewStamp();
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -3,6 +3,7 @@
 #include "exec/backend.h"
 #include "exec/cuda/kernels.h"
 #include <cuda.h>
+#define DISABLE_CUSPARSE_DEPRECATED /* the header warns of its own declarations, of which we use none */
 #include <cusparse.h>
 
 enum { STAGES = 4, STAGE_BYTES = 4 << 20 };

@@ -71,7 +71,7 @@ constexpr int ResidentBlocks(int variants, int variant)
 #if __CUDA_ARCH__ == 750
   return 2;
 #else
-  return variants < BLOCK_VARIANTS ? 2 : KSPGPU_COMPLEX ? 3 : variant % BLOCK_VARIANTS == 0 ? 5 : 4;
+  return KSPGPU_COMPLEX ? 3 : variants >= BLOCK_VARIANTS && variant % BLOCK_VARIANTS == 0 ? 5 : 4;
 #endif
 }
 

@@ -1,0 +1,56 @@
+# Sourced by the scripts beside it.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+# Where the scripts keep the tools and the PETSc builds that they fetch.
+cache=${KSPGPU_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/kspgpu}
+build_packages=(build-essential cmake ninja-build pkg-config petsc-dev python3-venv)
+
+install_packages() {
+  local missing=() sudo=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+pip() {
+  [[ -x $cache/python/bin/pip ]] || /usr/bin/python3 -m venv "$cache/python"
+  "$cache/python/bin/pip" --quiet --disable-pip-version-check "$@"
+}
+
+# Without a CUDA toolkit, fetches NVIDIA's from PyPI. Unlike the distribution's, that leaves the driver alone.
+provide_cuda() {
+  if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then return; fi
+  local root=$cache/cuda/nvidia/cu13
+  if [[ ! -e $root/lib64 ]]; then
+    echo "Fetching CUDA 13.0 into $cache; it needs driver 580 or later"
+    pip install --upgrade --target "$cache/cuda" 'cuda-toolkit[nvcc,crt,nvvm,cccl,cudart,cusparse,nvjitlink]==13.0.*'
+    for library in "$root"/lib/lib*.so.*; do ln -sf "$(basename "$library")" "${library%.so.*}.so"; done
+    ln -s lib "$root/lib64"
+  fi
+  export PATH=$root/bin:$PATH
+}
+
+# build FOLDER [CMAKE_OPTION...]
+build() {
+  local folder=$1 generator=()
+  shift
+  [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S . -B "$folder" "${generator[@]}" --log-level=WARNING "$@" >/dev/null
+  cmake --build "$folder" --parallel "$(nproc)"
+}
+
+# build_and_test NAME [CMAKE_OPTION...]
+build_and_test() {
+  local folder=build-test/$1
+  echo "== $1"
+  shift
+  build "$folder" -DKSPGPU_WERROR=ON "$@" | { grep -v '^\[' || true; }
+  ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error | { grep -Ev '^ *Start |\*\*\*Skipped| Passed ' || true; }
+}

@@ -1,0 +1,227 @@
+/* Failures of the device, injected by standing in for the back end. One rank only: an error on one rank of several
+   ends the job, as any in PETSc does. */
+#include "exec/backend.h"
+#include "harness.h"
+#include "mat/space.h"
+#if KSPGPU_CUDA
+  #include <cuda_runtime_api.h>
+#endif
+
+static const Backend *real;
+static int            countdown; /* the call that takes this to zero fails */
+static long           held;      /* allocations not yet released */
+
+static PetscErrorCode MayFail(void)
+{
+  PetscFunctionBeginUser;
+  PetscCheck(!countdown || --countdown, PETSC_COMM_SELF, PETSC_ERR_GPU, "An injected failure");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define FAILING(name, parameters, arguments)                                                                           \
+  static PetscErrorCode Failing_##name parameters                                                                      \
+  {                                                                                                                    \
+    const PetscErrorCode error = MayFail();                                                                            \
+    return error ? error : real->name arguments;                                                                       \
+  }
+FAILING(copy, (Exec * e, Transfer t, void *to, const void *from, size_t n), (e, t, to, from, n))
+FAILING(set, (Exec * e, void *to, int byte, size_t n), (e, to, byte, n))
+FAILING(launch, (Exec * e, const Launch *l, const void *args), (e, l, args))
+FAILING(settle, (Exec * e, const Settle *s), (e, s))
+FAILING(sort, (Exec * e, uint64_t **keys, uint64_t **spare, int n, int bits), (e, keys, spare, n, bits))
+FAILING(scan, (Exec * e, int *counts, int n), (e, counts, n))
+FAILING(solve, (Exec * e, const LibrarySolve *s, PetscBool upper), (e, s, upper))
+FAILING(wait, (Exec * e, int mark), (e, mark))
+FAILING(replay, (Exec * e, void *graph), (e, graph))
+
+static PetscErrorCode Allocate(Exec *exec, Memory memory, size_t bytes, void **pointer)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MayFail());
+  PetscCall(real->allocate(exec, memory, bytes, pointer));
+  held++;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Release(Exec *exec, Memory memory, void *pointer)
+{
+  held--;
+  return real->release(exec, memory, pointer);
+}
+
+static PetscErrorCode TestedExec(Exec **exec)
+{
+  const Settings settings = {.backend  = on_gpu ? BACKEND_CUDA : BACKEND_HOST,
+                             .device   = -1,
+                             .checking = plans_for_gpu && !on_gpu ? PETSC_TRUE : PETSC_FALSE};
+
+  return ExecAcquire(PETSC_COMM_SELF, &settings, exec);
+}
+
+static void StandIn(Exec *exec)
+{
+  static Backend failing;
+
+  real             = exec->backend;
+  failing          = *real;
+  failing.allocate = Allocate;
+  failing.release  = Release;
+  failing.copy     = Failing_copy;
+  failing.set      = Failing_set;
+  failing.launch   = Failing_launch;
+  failing.settle   = Failing_settle;
+  failing.sort     = Failing_sort;
+  failing.scan     = Failing_scan;
+  failing.solve    = Failing_solve;
+  failing.wait     = real->wait ? Failing_wait : NULL;
+  failing.replay   = real->replay ? Failing_replay : NULL;
+  exec->backend    = &failing;
+}
+
+/* PETSc leaves b locked after an error, so each solve gets its own. */
+static PetscErrorCode SolveAfresh(KSP ksp, Case c, PetscReal *residual)
+{
+  static Outcome outcome;
+
+  PetscFunctionBeginUser;
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  const PetscErrorCode error = SolveWith(ksp, c, &outcome);
+  if (!error) {
+    PetscCall(RelativeResidual(c, outcome.x, residual));
+    PetscCall(VecDestroy(&outcome.x));
+  }
+  PetscCall(VecDestroy(&c.b));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Fails the k-th call of a solve and a re-solve with new values. The same solver must then still work. */
+static PetscErrorCode FailOnce(Case c, int k, bool *failed)
+{
+  PetscReal residual = 0;
+  KSP       ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(CatchErrors());
+  countdown            = k;
+  PetscErrorCode error = SolveAfresh(ksp, c, &residual);
+  if (!error) error = MatScale(c.A, k % 2 ? 2 : 0.5);
+  if (!error) error = SolveAfresh(ksp, c, &residual);
+  *failed   = !countdown;
+  countdown = 0;
+  if (*failed) PetscCall(ExpectCaught(error, "An injected failure"));
+  else {
+    PetscCall(PetscPopErrorHandler());
+    PetscCall(error);
+  }
+  PetscCall(SolveAfresh(ksp, c, &residual));
+  EXPECT(residual < 0.02, "After call %d failed, %s left a residual of %g", k, c.ksp, (double)residual);
+  PetscCall(DestroySolver(&ksp));
+  EXPECT(!held, "After call %d failed, %s leaked %ld allocations", k, c.ksp, held);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode EveryCallMayFailCleanly(void)
+{
+  static const struct {
+    Case    c;
+    Problem problem;
+  } cases[] = {{{.ksp = KSPCG, .pc = PCICC}, {.nx = 15, .hubs = 1}},
+               {{.ksp = KSPBICG, .pc = PCILU, .options = "-pc_factor_levels 1 -pc_factor_mat_ordering_type rcm"},
+                {.nx = 4, .symmetry = LOPSIDED}},
+               {{.ksp = KSPGMRES, .pc = PCILU, .options = "-pc_gpu_trisolve cusparse -ksp_gmres_restart 2"},
+                {.nx = 3, .bs = 2, .type = MATBAIJ}},
+               {{.ksp = KSPBCGS, .pc = PCPBJACOBI}, {.nx = 3, .bs = 3}},
+               {{.ksp = KSPFGMRES, .pc = PCJACOBI}, {.nx = 3, .bs = 2, .symmetry = SYMMETRIC, .type = MATSBAIJ}}};
+  Exec *exec;
+
+  PetscFunctionBeginUser;
+  PetscCall(TestedExec(&exec));
+  StandIn(exec);
+  PetscCall(PushOptions("-ksp_rtol 1e-3"));
+  FOR_EACH (n, cases) {
+    Case c      = cases[n].c;
+    bool failed = true;
+    int  k      = 0;
+    PetscCall(Open(cases[n].problem, &c));
+    PetscCall(MatShift(c.A, 8));
+    while (failed) PetscCall(FailOnce(c, ++k, &failed));
+    EXPECT(k > 50, "Only %d calls were made to fail", k);
+    PetscCall(Close(&c));
+  }
+  PetscCall(PopOptions());
+  exec->backend = real;
+  PetscCall(ExecRelease(&exec));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode TooManyNonzerosAreRefusedWithTheLimit(void)
+{
+  int count;
+
+  PetscFunctionBeginUser;
+  PetscCall(CatchErrors());
+  PetscCall(
+    ExpectCaught(LocalCount("nonzeros", 3000000000, &count), "3000000000 nonzeros and kspgpu holds at most 2147"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#if KSPGPU_CUDA
+static PetscErrorCode AFullGpuGivesTheNeedAndTheLimit(void)
+{
+  static Outcome outcome;
+  Case           c = {.ksp = KSPGMRES, .pc = PCILU, .options = "-ksp_gmres_restart 900"};
+  size_t         available, total;
+  void          *hog;
+
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(600, 500, 1, 1, 100, &c.A));
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  EXPECT(!cudaMemGetInfo(&available, &total) && !cudaMalloc(&hog, available - ((size_t)1 << 30)),
+         "Cannot fill the GPU");
+  PetscCall(CatchErrors());
+  PetscCall(ExpectCaught(Solve(c, true, &outcome), "MiB more are needed"));
+  EXPECT(!cudaFree(hog), "Cannot empty the GPU");
+  PetscCall(VecDestroy(&c.b));
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(ExpectSolved(c, NULL));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The program's own work is in the middle of being recorded, the state in which a stray CUDA call does most harm. */
+static PetscErrorCode TheProgramsOwnCudaWorkIsLeftAlone(void)
+{
+  Case            c = {.ksp = KSPCG, .pc = PCICC};
+  cudaStream_t    stream;
+  cudaGraph_t     graph;
+  cudaGraphExec_t instance;
+  unsigned char  *bytes, last = 0;
+  int             device = -1;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 40, .ny = 40}, &c));
+  EXPECT(!cudaSetDevice(0) && !cudaStreamCreate(&stream) && !cudaMalloc((void **)&bytes, 1000), "CUDA failed");
+  EXPECT(!cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed) && !cudaMemsetAsync(bytes, 7, 1000, stream),
+         "CUDA failed");
+  PetscCall(ExpectSolved(c, NULL));
+  EXPECT(!cudaGetLastError() && !cudaGetDevice(&device) && !device, "The solve left an error or another device behind");
+  EXPECT(!cudaStreamEndCapture(stream, &graph) && !cudaGraphInstantiateWithFlags(&instance, graph, 0),
+         "The solve spoilt the recording");
+  EXPECT(!cudaGraphLaunch(instance, stream) && !cudaMemcpy(&last, bytes + 999, 1, cudaMemcpyDeviceToHost) && last == 7,
+         "The program's work was lost");
+  EXPECT(!cudaGraphExecDestroy(instance) && !cudaGraphDestroy(graph) && !cudaStreamDestroy(stream) && !cudaFree(bytes),
+         "CUDA failed");
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+#endif
+
+const TestEntry fault_tests[] = {TEST(TooManyNonzerosAreRefusedWithTheLimit),
+#if KSPGPU_CUDA
+                                 GPU_TEST(TheProgramsOwnCudaWorkIsLeftAlone),
+                                 GPU_TEST(AFullGpuGivesTheNeedAndTheLimit),
+#endif
+                                 TEST(EveryCallMayFailCleanly),
+                                 {0}};
