@@ -24,8 +24,8 @@ add_library(kspgpu_objects OBJECT
   src/plugin.c
   src/base/process.c src/base/settings.c
   src/exec/arena.c src/exec/exec.c src/exec/program.c src/exec/host/host.c
-  src/comm/halo.c src/comm/sums.c
-  src/mat/apply.c src/mat/csr.c src/mat/mirror.c src/mat/operator.c src/mat/space.c src/mat/storage.c
+  src/comm/halo.c src/comm/place.c src/comm/sums.c
+  src/mat/apply.c src/mat/csr.c src/mat/gathered.c src/mat/mirror.c src/mat/operator.c src/mat/space.c src/mat/storage.c
   src/pc/base.c src/pc/diagonal.c src/pc/factor.c src/pc/factor_options.c src/pc/fill.c src/pc/given.c
   src/pc/jacobi.c src/pc/numeric.c src/pc/ordering.c src/pc/pbjacobi.c src/pc/symbolic.c src/pc/triangles.c
   src/ksp/bcgs.c src/ksp/bicg.c src/ksp/cg.c src/ksp/gmres.c src/ksp/gmres_options.c src/ksp/pipecg.c

@@ -1,6 +1,6 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
-  contract.c defaults.c failures.c faults.c lifecycle.c methods.c options.c preconditioners.c properties.c storage.c)
+  contract.c defaults.c failures.c faults.c lifecycle.c methods.c options.c parallel.c preconditioners.c properties.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
 # LAPACK is whichever one PETSc brings.
 target_link_options(kspgpu_tests PRIVATE LINKER:--copy-dt-needed-entries)
@@ -38,16 +38,36 @@ foreach(group methods preconditioners storage contract lifecycle failures defaul
   add_group(${group} host 1 -kspgpu_backend host)
   foreach(ranks IN LISTS rank_counts)
     add_group(${group} checking ${ranks} -kspgpu_backend host -kspgpu_check)
-    add_group(${group} gpu ${ranks} -kspgpu_backend cuda)
+    add_group(${group} gpu ${ranks} -kspgpu_backend cuda -kspgpu_gather no)
   endforeach()
 endforeach()
+
+# Ranks gathered onto one GPU, and onto two nodes' two GPUs each in uneven groups that interleave.
+set(one_gpu -kspgpu_gather yes)
+set(four_gpus -kspgpu_gather yes -kspgpu_pretend_gpus 0,1,0,0,2,3,2)
+set(checking -kspgpu_backend host -kspgpu_check)
+set(gpu -kspgpu_backend cuda)
+if(MPIEXEC_EXECUTABLE)
+  foreach(label checking gpu)
+    foreach(group methods preconditioners storage contract lifecycle failures defaults properties)
+      add_group(${group} ${label}.gathered 3 ${${label}} ${one_gpu})
+    endforeach()
+    foreach(group contract failures properties)
+      add_group(${group} ${label}.grouped 4 ${${label}} ${four_gpus})
+    endforeach()
+    add_group(properties ${label}.grouped 7 ${${label}} ${four_gpus})
+    add_group(parallel ${label} 4 ${${label}})
+  endforeach()
+  add_group(methods host 2 -kspgpu_backend host)
+endif()
+
 add_group(faults checking 1 -kspgpu_backend host -kspgpu_check)
 add_group(faults gpu 1 -kspgpu_backend cuda)
 # It fills the GPU's memory.
 set_tests_properties(gpu.faults.1 PROPERTIES RUN_SERIAL ON)
 if(MPIEXEC_EXECUTABLE)
   add_group(properties checking 7 -kspgpu_backend host -kspgpu_check)
-  add_group(properties gpu 7 -kspgpu_backend cuda)
+  add_group(properties gpu 7 -kspgpu_backend cuda -kspgpu_gather no)
 endif()
 
 # Programs that know nothing of the plugin, with every GPU hidden.
@@ -71,6 +91,9 @@ add_loading(lists_its_options "-kspgpu_backend.*-kspgpu_exact.*-kspgpu_device.*-
 add_loading(twice_over "solved.*solved" "ERROR|\\] *[0-9]+ bytes"
   reload -dll_append ${plugin} -dll_prepend ${plugin} -malloc_dump)
 if(MPIEXEC_EXECUTABLE)
+  add_loading(advises_once_against_bjacobi "-pc_type gpuicc alone is the fast way" "fast way.*fast way|ERROR"
+    "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 3 ${tutorial} -kspgpu_backend host -kspgpu_pretend_gpus 0
+    -pc_type bjacobi -sub_pc_type gpuicc)
   add_loading(says_it_once_on_three_ranks "no usable GPU.*${solved}|${solved}.*no usable GPU" "${said_twice}"
     "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 3 ${tutorial})
 endif()

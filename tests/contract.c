@@ -264,6 +264,42 @@ static PetscErrorCode SolversNest(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Meddle(KSP ksp, PetscInt it, PetscReal norm, void *context)
+{
+  Mat P;
+  Vec x, y;
+  PC  pc;
+
+  PetscFunctionBeginUser;
+  (void)norm, (void)context;
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCGetOperators(pc, NULL, &P));
+  PetscCall(MatCreateVecs(P, &x, &y));
+
+  PetscCall(MatZeroRows(P, 1, &it, 1, NULL, NULL));
+  PetscCall(PCApply(pc, x, y));
+  PetscCall(VecDestroy(&x));
+  PetscCall(VecDestroy(&y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AddMeddler(KSP ksp)
+{
+  return KSPMonitorSet(ksp, Meddle, NULL, NULL);
+}
+
+static PetscErrorCode AMonitorMayChangeTheMatrixAndApplyThePreconditioner(void)
+{
+  Case c = {.ksp = KSPCG, .pc = PCICC, .customize = AddMeddler};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){0}, &c));
+  PetscCall(ProblemMatrix((Problem){0}, &c.P));
+  PetscCall(ExpectSolved(c, NULL));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static DM grid;
 
 static PetscErrorCode UseGrid(KSP ksp)
@@ -367,6 +403,7 @@ const TestEntry contract_tests[] = {TEST(MonitorsSeeEachIterate),
                                     TEST(CgKeepsToATrustRegion),
 #endif
                                     TEST(SolversNest),
+                                    TEST(AMonitorMayChangeTheMatrixAndApplyThePreconditioner),
                                     TEST(OurTypesSmoothInMultigrid),
                                     TEST(FgmresLetsTheUserChangeThePreconditioner),
                                     TEST(SubcommunicatorsSolveApart),

@@ -142,7 +142,7 @@ static PetscErrorCode ASecondAttemptIsMadeOnceAndNeverAgainstReuse(void)
 static PetscErrorCode StockSolversGetStockFactors(void)
 {
   static Outcome stock, ours;
-  Case           c = {.ksp = KSPGMRES, .pc = PCILU, .stock_ksp = true};
+  Case           c = {.ksp = KSPGMRES, .pc = PCILU, .stock_ksp = true, .ours = "-kspgpu_gather no"};
   KSP            ksp;
 
   PetscFunctionBeginUser;

@@ -66,7 +66,7 @@ static PetscErrorCode NotFiniteInputEndsAtOnce(void)
 static PetscErrorCode AZeroPivotOnOneRankFailsAll(void)
 {
   static Outcome outcome;
-  Case           c = {.ksp = KSPBCGS, .pc = PCILU};
+  Case           c = {.ksp = KSPBCGS, .pc = PCILU, .ours = world_size > 1 ? "-kspgpu_exact" : ""};
   PetscInt       first;
   char           message[64];
   KSP            ksp;

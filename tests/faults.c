@@ -2,7 +2,7 @@
    ends the job, as any in PETSc does. */
 #include "exec/backend.h"
 #include "harness.h"
-#include "mat/space.h"
+
 #if KSPGPU_CUDA
   #include <cuda_runtime_api.h>
 #endif
@@ -55,7 +55,7 @@ static PetscErrorCode TestedExec(Exec **exec)
                              .device   = -1,
                              .checking = plans_for_gpu && !on_gpu ? PETSC_TRUE : PETSC_FALSE};
 
-  return ExecAcquire(PETSC_COMM_SELF, &settings, exec);
+  return ExecAcquire(PETSC_COMM_SELF, &settings, PETSC_FALSE, exec);
 }
 
 static void StandIn(Exec *exec)

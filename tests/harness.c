@@ -1,7 +1,7 @@
 #include "harness.h"
 
 PetscMPIInt world_rank, world_size;
-bool        on_gpu, plans_for_gpu;
+bool        on_gpu, plans_for_gpu, gathers;
 
 const char *const methods[METHODS] = {KSPCG, KSPPIPECG, KSPBCGS, KSPBICG, KSPGMRES, KSPFGMRES};
 

@@ -13,6 +13,15 @@
 #define ROUNDING   (IS_SINGLE ? 2e-4 : 1e-11)
 #define TIGHT_RTOL (IS_SINGLE ? 1e-4 : 1e-10)
 
+#define REFINE(when) REFINEMENT " refine_" #when " "
+#if PETSC_VERSION_LT(3, 26, 0)
+  #define REFINEMENT "-ksp_gmres_cgs_refinement_type"
+  #define MODIFIED   "-ksp_gmres_modifiedgramschmidt"
+#else
+  #define REFINEMENT "-ksp_orthogonalization_cgs_refinement_type"
+  #define MODIFIED   "-ksp_orthogonalization mgs"
+#endif
+
 #define EXPECT(condition, ...) PetscCheck(condition, PETSC_COMM_SELF, PETSC_ERR_PLIB, __VA_ARGS__)
 #define FOR_EACH(k, array)     for (size_t k = 0; (k) < PETSC_STATIC_ARRAY_LENGTH(array); (k)++)
 
@@ -89,7 +98,7 @@ typedef struct {
 } Case;
 
 extern PetscMPIInt world_rank, world_size;
-extern bool        on_gpu, plans_for_gpu;
+extern bool        on_gpu, plans_for_gpu, gathers;
 
 /* Options apply until the matching PopOptions(), on top of the command line's. */
 PetscErrorCode PushOptions(const char *format, ...) PETSC_ATTRIBUTE_FORMAT(1, 2);
@@ -122,4 +131,4 @@ PetscErrorCode EventCount(const char *name, int *count);
 PetscErrorCode ExpectInView(KSP ksp, const char *phrase);
 
 extern const TestEntry method_tests[], preconditioner_tests[], storage_tests[], contract_tests[], lifecycle_tests[],
-  failure_tests[], default_tests[], property_tests[], fault_tests[], option_tests[];
+  failure_tests[], default_tests[], property_tests[], parallel_tests[], fault_tests[], option_tests[];

@@ -133,7 +133,7 @@ static PetscErrorCode ExpectWork(KSP ksp, Case c, Work wanted)
 /* The host back end allocates through PETSc, so its count covers the device's memory there. */
 static PetscErrorCode NewValuesRepeatOnlyTheNumbers(void)
 {
-  const int      parts = world_size > 1 ? 2 : 1, steps = world_size > 1 ? 6 : 200;
+  const int      parts = world_size > 1 && !gathers ? 2 : 1, steps = world_size > 1 ? 6 : 200;
   Case           c     = {.ksp = KSPCG, .pc = PCICC};
   PetscLogDouble early = 0, late;
   KSP            ksp;

@@ -15,7 +15,8 @@ static const struct {
               {"storage", storage_tests},     {"contract", contract_tests},
               {"lifecycle", lifecycle_tests}, {"failures", failure_tests},
               {"defaults", default_tests},    {"properties", property_tests},
-              {"options", option_tests},      {"faults", fault_tests}};
+              {"parallel", parallel_tests},   {"options", option_tests},
+              {"faults", fault_tests}};
 
 static PetscErrorCode BackendIsMissing(bool *missing)
 {
@@ -58,7 +59,7 @@ static PetscErrorCode RunChosen(const char *group, const char *only)
 
 int main(int argc, char **argv)
 {
-  char      group[64] = "", only[128] = "", backend[16] = "";
+  char      group[64] = "", only[128] = "", backend[16] = "", gather[16] = "";
   PetscInt  ranks    = 0;
   PetscBool checking = PETSC_FALSE;
   bool      missing  = false;
@@ -71,11 +72,13 @@ int main(int argc, char **argv)
   PetscCall(PetscOptionsGetString(NULL, NULL, "-group", group, sizeof group, NULL));
   PetscCall(PetscOptionsGetString(NULL, NULL, "-test", only, sizeof only, NULL));
   PetscCall(PetscOptionsGetString(NULL, NULL, "-kspgpu_backend", backend, sizeof backend, NULL));
+  PetscCall(PetscOptionsGetString(NULL, NULL, "-kspgpu_gather", gather, sizeof gather, NULL));
   PetscCall(PetscOptionsGetBool(NULL, NULL, "-kspgpu_check", &checking, NULL));
   PetscCall(PetscOptionsGetInt(NULL, NULL, "-ranks", &ranks, NULL));
   EXPECT(!ranks || ranks == world_size, "Asked for %d ranks and got %d", (int)ranks, world_size);
   on_gpu        = !strcmp(backend, "cuda");
   plans_for_gpu = on_gpu || checking;
+  gathers       = !strcmp(gather, "yes");
   EXPECT(on_gpu || !strcmp(backend, "host"), "Give -kspgpu_backend cuda or host");
   PetscCall(BackendIsMissing(&missing));
   if (missing) PetscCall(PetscPrintf(PETSC_COMM_WORLD, "skipped: there is no GPU\n"));

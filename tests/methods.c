@@ -6,17 +6,9 @@ typedef struct {
   Symmetry    symmetry;
 } Variant;
 
-#define NORM(kind)   "-ksp_norm_type " #kind " "
-#define NO_NORM      NORM(none) "-ksp_max_it 9 "
-#define RIGHT        "-ksp_pc_side right "
-#define REFINE(when) REFINEMENT " refine_" #when " "
-#if PETSC_VERSION_LT(3, 26, 0)
-  #define REFINEMENT "-ksp_gmres_cgs_refinement_type"
-  #define MODIFIED   "-ksp_gmres_modifiedgramschmidt"
-#else
-  #define REFINEMENT "-ksp_orthogonalization_cgs_refinement_type"
-  #define MODIFIED   "-ksp_orthogonalization mgs"
-#endif
+#define NORM(kind) "-ksp_norm_type " #kind " "
+#define NO_NORM    NORM(none) "-ksp_max_it 9 "
+#define RIGHT      "-ksp_pc_side right "
 
 static const Variant variants[] = {{KSPCG, NORM(preconditioned), HERMITIAN},
                                    {KSPCG, NORM(unpreconditioned), HERMITIAN},

@@ -117,6 +117,22 @@ static PetscErrorCode GiveFactors(KSP ksp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Replace(KSP ksp, PetscInt it, PetscReal norm, void *context)
+{
+  PC pc;
+
+  PetscFunctionBeginUser;
+  (void)it, (void)norm, (void)context;
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCSetType(pc, PCGPUJACOBI));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReplaceInAMonitor(KSP ksp)
+{
+  return KSPMonitorSet(ksp, Replace, NULL, NULL);
+}
+
 static PetscErrorCode UnsupportedUsesAreRefused(void)
 {
   static const struct {
@@ -126,6 +142,7 @@ static PetscErrorCode UnsupportedUsesAreRefused(void)
 #if PETSC_VERSION_LT(3, 26, 0)
     {{.customize = ScaleDiagonally}, "PCSetDiagonalScale"},
 #endif
+    {{.customize = ReplaceInAMonitor}, "in mid-solve"},
     {{.customize = UseOwnOrthogonalization}, "orthogonalization routine"},
     {{.options = "-ksp_pc_side symmetric", .transposed = true}, "no transposed solve"},
     {{.options = "-pc_factor_mat_ordering_type backwards"}, "rows and columns differently"},

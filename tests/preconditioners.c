@@ -91,7 +91,7 @@ static PetscErrorCode FactorsMatchInEachFormatAndSolver(void)
   static const char *const types[] = {MATAIJ, MATBAIJ};
 
   PetscFunctionBeginUser;
-  PetscCall(PushOptions("-pc_gpu_ordering natural"));
+  PetscCall(PushOptions("-pc_gpu_ordering natural -kspgpu_gather no"));
   FOR_EACH (w, ways)
     FOR_EACH (t, types)
       for (int bs = 1; bs <= 3; bs += 2) {
@@ -125,7 +125,7 @@ static PetscErrorCode PetscOrderingsAreHonoured(void)
 
   PetscFunctionBeginUser;
   FOR_EACH (o, orderings) {
-    Case c = {.pc = PCILU, .options = orderings[o], .ours = ""};
+    Case c = {.pc = PCILU, .options = orderings[o], .ours = "-kspgpu_gather no"};
     PetscCall(CompareOn(c, (Problem){.symmetry = GENERAL, .shortcuts = 20}, true));
     PetscCall(ProblemMatrix((Problem){.symmetry = GENERAL, .bs = 2, .type = MATBAIJ}, &c.A));
     PetscCall(ExpectSameAction(c, c.A, PCApply, ROUNDING));
@@ -148,7 +148,7 @@ static PetscErrorCode PetscShiftsAreHonoured(void)
   PetscFunctionBeginUser;
   FOR_EACH (s, shifts)
     FOR_EACH (p, pcs) {
-      Case c = {.pc = pcs[p], .options = shifts[s], .ours = "-kspgpu_exact"};
+      Case c = {.pc = pcs[p], .options = shifts[s], .ours = "-kspgpu_exact -kspgpu_gather no"};
       PetscCall(ProblemMatrix((Problem){.symmetry = SYMMETRIC}, &c.A));
       PetscCall(MatShift(c.A, -1.25));
       PetscCall(ExpectSameAction(c, c.A, PCApply, 1e3 * ROUNDING));
@@ -419,7 +419,7 @@ static PetscErrorCode GivenFactorsAreAppliedAsTheyStand(void)
 
 static PetscErrorCode PivotingCuresAZeroInsideABlock(void)
 {
-  Case c = {.pc = PCILU, .options = "", .ours = "-pc_gpu_ordering natural"};
+  Case c = {.pc = PCILU, .options = "", .ours = "-kspgpu_exact"};
 
   PetscFunctionBeginUser;
   PetscCall(ProblemMatrix((Problem){.bs = 3, .symmetry = GENERAL, .type = MATBAIJ}, &c.A));

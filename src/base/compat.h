@@ -36,6 +36,12 @@ static inline PetscErrorCode StillAnError(PetscErrorCode code)
   #define KSPSetGuessNotRead(ksp, flag) ((ksp)->guess_not_read = (flag))
 #endif
 
+#if PETSC_VERSION_LT(3, 22, 0)
+typedef PetscInt RankCount;
+#else
+typedef PetscMPIInt       RankCount;
+#endif
+
 #define FGMRES_LOGS_EACH_RESTART_TWICE PETSC_VERSION_LT(3, 20, 0)
 #define HAVE_JACOBI_ROWL1              PETSC_VERSION_GE(3, 21, 0)
 

@@ -2,20 +2,27 @@
 
 Process this_process;
 
+int Digest(const void *bytes, size_t count)
+{
+  uint64_t digest = 0;
+  for (size_t k = 0; k < count; k++) digest = (digest + ((const unsigned char *)bytes)[k] + 1) * 0x9E3779B97F4A7C15U;
+  return (int)(digest >> 33);
+}
+
 PetscErrorCode ProcessInitialize(void)
 {
-  static const char *const names[EVENT_COUNT] = {[EVENT_MAT_PATTERN]     = "GPUMatPattern",
-                                                 [EVENT_MAT_VALUES]      = "GPUMatValues",
-                                                 [EVENT_MAT_PACK]        = "GPUMatPack",
-                                                 [EVENT_VEC_TO_DEVICE]   = "GPUVecToDevice",
-                                                 [EVENT_VEC_TO_HOST]     = "GPUVecToHost",
-                                                 [EVENT_FACTOR_SYMBOLIC] = "GPUFactorSym",
-                                                 [EVENT_FACTOR_NUMERIC]  = "GPUFactorNum",
-                                                 [EVENT_ITERATE]         = "GPUIterate",
-                                                 [EVENT_HALO]            = "GPUHalo",
-                                                 [EVENT_ALLREDUCE]       = "GPUAllreduce"};
-  PetscClassId             classid;
-  MPI_Comm                 node;
+  static const char *const names[EVENT_COUNT] = {
+    [EVENT_MAT_GATHER] = "GPUMatGather",      [EVENT_MAT_PATTERN] = "GPUMatPattern",
+    [EVENT_MAT_VALUES] = "GPUMatValues",      [EVENT_MAT_PACK] = "GPUMatPack",
+    [EVENT_VEC_TO_DEVICE] = "GPUVecToDevice", [EVENT_VEC_TO_HOST] = "GPUVecToHost",
+    [EVENT_FACTOR_SYMBOLIC] = "GPUFactorSym", [EVENT_FACTOR_NUMERIC] = "GPUFactorNum",
+    [EVENT_ITERATE] = "GPUIterate",           [EVENT_HALO] = "GPUHalo",
+    [EVENT_ALLREDUCE] = "GPUAllreduce"};
+  PetscClassId classid;
+  MPI_Comm     node;
+  const char  *visible    = getenv("CUDA_VISIBLE_DEVICES");
+  const int    digest     = Digest(visible, visible ? strlen(visible) : 0);
+  int          extremes[] = {digest, -digest};
 
   PetscFunctionBegin;
   PetscCall(PetscClassIdRegister("kspgpu", &classid));
@@ -23,6 +30,8 @@ PetscErrorCode ProcessInitialize(void)
   PetscCallMPI(MPI_Comm_split_type(PETSC_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node));
   PetscCallMPI(MPI_Comm_rank(node, &this_process.node_rank));
   PetscCallMPI(MPI_Comm_size(node, &this_process.node_size));
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, extremes, 2, MPI_INT, MPI_MAX, node));
+  this_process.node_sees_alike = extremes[0] == -extremes[1] ? PETSC_TRUE : PETSC_FALSE;
   PetscCallMPI(MPI_Comm_free(&node));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -3,6 +3,7 @@
 #include "base/compat.h"
 
 typedef enum {
+  EVENT_MAT_GATHER,
   EVENT_MAT_PATTERN,
   EVENT_MAT_VALUES,
   EVENT_MAT_PACK,
@@ -18,6 +19,7 @@ typedef enum {
 
 typedef struct {
   PetscMPIInt   node_rank, node_size;
+  PetscBool     node_sees_alike; /* all its ranks have the same CUDA_VISIBLE_DEVICES */
   PetscLogEvent event[EVENT_COUNT];
 } Process;
 
@@ -25,6 +27,9 @@ extern Process this_process;
 
 /* Collective on PETSC_COMM_WORLD. */
 PetscErrorCode ProcessInitialize(void);
+
+/* A number from 0 to INT32_MAX that different bytes are unlikely to share. */
+int Digest(const void *bytes, size_t count);
 
 #define EventBegin(id) PetscLogEventBegin(this_process.event[id], 0, 0, 0, 0)
 #define EventEnd(id)   PetscLogEventEnd(this_process.event[id], 0, 0, 0, 0)

@@ -1,11 +1,15 @@
 #include "base/settings.h"
 
 static const char *const backend_names[] = {"auto", "cuda", "host", "KSPGPUBackend", "BACKEND_", NULL};
+static const char *const gather_names[]  = {"auto", "yes", "no", "KSPGPUGather", "GATHER_", NULL};
 const char *const        format_names[]  = {"auto", "csr", "bsr", "sell", "hyb", "KSPGPUFormat", "FORMAT_", NULL};
 
 PetscErrorCode SettingsRead(PetscObject object, Settings *settings)
 {
-  Settings s = {.device = -1};
+  Settings    s             = {.device = -1};
+  PetscInt    pretended[16] = {0}, count = PETSC_STATIC_ARRAY_LENGTH(pretended);
+  PetscMPIInt rank;
+  PetscBool   given = PETSC_FALSE;
 
   PetscFunctionBegin;
   PetscOptionsBegin(PetscObjectComm(object), NULL, "Options for all kspgpu solvers and preconditioners", "KSP");
@@ -16,12 +20,19 @@ PetscErrorCode SettingsRead(PetscObject object, Settings *settings)
   PetscCall(PetscOptionsBool("-kspgpu_exact", "Reproduce the stock solver to rounding", NULL, s.exact, &s.exact, NULL));
   PetscCall(PetscOptionsInt("-kspgpu_device", "The GPU to use; by default ranks spread over the node's", NULL, s.device,
                             &s.device, NULL));
+  PetscCall(PetscOptionsEnum("-kspgpu_gather", "Ranks that share a GPU hand their rows to one of them", NULL,
+                             gather_names, (PetscEnum)s.gather, (PetscEnum *)&s.gather, NULL));
   PetscCall(PetscOptionsEnum("-kspgpu_format", "Matrix storage on the device", NULL, format_names, (PetscEnum)s.format,
                              (PetscEnum *)&s.format, NULL));
   PetscCall(PetscOptionsBool("-kspgpu_check", "On the host back end, make a GPU's choices and expose races", NULL,
                              s.checking, &s.checking, NULL));
+
+  PetscCall(PetscOptionsIntArray("-kspgpu_pretend_gpus", "For tests: group the ranks as if these were their GPUs", NULL,
+                                 pretended, &count, &given));
   PetscOptionsEnd();
-  *settings = s;
+  PetscCallMPI(MPI_Comm_rank(PETSC_COMM_WORLD, &rank));
+  s.pretended_gpu = given && count ? pretended[rank % count] : -1;
+  *settings       = s;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -3,6 +3,7 @@
 #include "base/compat.h"
 
 typedef enum { BACKEND_AUTO, BACKEND_CUDA, BACKEND_HOST } BackendChoice;
+typedef enum { GATHER_AUTO, GATHER_YES, GATHER_NO } GatherChoice;
 typedef enum { FORMAT_AUTO, FORMAT_CSR, FORMAT_BSR, FORMAT_SELL, FORMAT_HYB } Format;
 
 extern const char *const format_names[];
@@ -10,7 +11,9 @@ extern const char *const format_names[];
 typedef struct {
   BackendChoice backend;
   Format        format;
-  PetscInt      device; /* negative for the plugin's choice */
+  GatherChoice  gather;
+  PetscInt      pretended_gpu; /* this rank's, if not negative */
+  PetscInt      device;        /* negative for the plugin's choice */
   PetscBool     exact, checking;
 } Settings;
 

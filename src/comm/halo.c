@@ -1,58 +1,105 @@
 #include "comm/halo.h"
 #include <petscsf.h>
+#if defined(OPEN_MPI)
+  #include <mpi-ext.h>
+#endif
 
-/* Tells each ghost its place among its owner's shared rows, so that owners need pack only those. */
-static PetscErrorCode NumberSharedRows(Halo *halo, PetscSF by_row, PetscInt rows, PetscInt *place_of_ghost)
+static bool MpiReadsDeviceMemory(void)
 {
-  const PetscInt *degree;
-  PetscInt       *place;
+#if (defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT) ||                                                   \
+  (defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40000000)
+  return MPIX_Query_cuda_support();
+#else
+  return false;
+#endif
+}
+
+/* A star forest takes device memory only in a PETSc built for CUDA, so this sends along its edges by hand. */
+static PetscErrorCode SendDirectly(const Halo *h, MPI_Datatype type, size_t size, const HaloSide *from,
+                                   const void *sent, const HaloSide *to, void *received)
+{
+  MPI_Comm     comm    = PetscObjectComm((PetscObject)h->sf);
+  MPI_Request *request = h->request;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, halo->arena.exec);
-  PetscCall(PetscSFComputeDegreeBegin(by_row, &degree));
-  PetscCall(PetscSFComputeDegreeEnd(by_row, &degree));
-  PetscCall(HostNew(&scratch, rows, &place));
-  for (PetscInt i = 0; i < rows; i++) place[i] = degree[i] ? halo->shared++ : -1;
-  PetscCall(HostNew(&halo->arena, halo->shared, &halo->shared_row));
-  for (PetscInt i = 0; i < rows; i++)
-    if (degree[i]) halo->shared_row[place[i]] = (int)i;
-  PetscCall(PetscSFBcastBegin(by_row, MPIU_INT, place, place_of_ghost, MPI_REPLACE));
-  PetscCall(PetscSFBcastEnd(by_row, MPIU_INT, place, place_of_ghost, MPI_REPLACE));
+  for (int r = 0; r < to->ranks; r++)
+    PetscCallMPI(MPI_Irecv((char *)received + to->start[r] * size, to->start[r + 1] - to->start[r], type, to->rank[r],
+                           h->tag, comm, request++));
+  for (int r = 0; r < from->ranks; r++)
+    PetscCallMPI(MPI_Isend((const char *)sent + from->start[r] * size, from->start[r + 1] - from->start[r], type,
+                           from->rank[r], h->tag, comm, request++));
+  PetscCallMPI(MPI_Waitall(from->ranks + to->ranks, h->request, MPI_STATUSES_IGNORE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode SideCreate(Halo *halo, RankCount ranks, const PetscMPIInt *rank, const PetscInt *start,
+                                 HaloSide *side)
+{
+  PetscFunctionBegin;
+  side->ranks = (int)ranks;
+  PetscCall(HostNew(&halo->arena, ranks, &side->rank));
+  PetscCall(HostNew(&halo->arena, ranks + 1, &side->start));
+  PetscCall(PetscArraycpy(side->rank, rank, ranks));
+  for (int r = 0; r <= ranks; r++) side->start[r] = r ? (int)start[r] : 0;
+  side->values = side->start[ranks];
+  PetscCall(ArenaAllocate(&halo->arena, halo->on_device ? MEMORY_EXPORTED : MEMORY_PINNED,
+                          side->values * sizeof(Scalar), &side->value));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The forest starts with rows for roots. Its lists of neighbours give the slots, which then become the roots. */
 static PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo)
 {
-  const PetscSFNode *by_row;
-  PetscSFNode       *by_place;
-  PetscInt          *place;
+  const PetscMPIInt *rank;
+  const PetscInt    *start, *row;
+  RankCount          ranks;
+  PetscSFNode       *root;
+  int               *slot, *slot_of_ghost;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
-  *halo = (Halo){.arena = {.exec = exec}, .ghosts = (int)ghosts};
-  PetscCall(HostNew(&scratch, ghosts, &place));
-  PetscCall(HostNew(&scratch, ghosts, &by_place));
+  *halo           = (Halo){.arena = {.exec = exec}, .first = layout->rstart, .rows = layout->n};
+  halo->on_device = exec->checking || (!exec->is_host && MpiReadsDeviceMemory()) ? PETSC_TRUE : PETSC_FALSE;
   PetscCall(PetscSFCreate(layout->comm, &halo->sf));
+  PetscCall(PetscSFSetType(halo->sf, PETSCSFBASIC));
+  PetscCall(PetscObjectGetNewTag((PetscObject)halo->sf, &halo->tag));
   PetscCall(PetscSFSetGraphLayout(halo->sf, layout, ghosts, NULL, PETSC_COPY_VALUES, ghost));
-  PetscCall(NumberSharedRows(halo, halo->sf, layout->n, place));
-  PetscCall(PetscSFGetGraph(halo->sf, NULL, NULL, NULL, &by_row));
-  for (PetscInt g = 0; g < ghosts; g++) by_place[g] = (PetscSFNode){.rank = by_row[g].rank, .index = place[g]};
-  PetscCall(PetscSFSetGraph(halo->sf, halo->shared, ghosts, NULL, PETSC_COPY_VALUES, by_place, PETSC_COPY_VALUES));
   PetscCall(PetscSFSetUp(halo->sf));
-  PetscCall(PinnedNew(&halo->arena, halo->ghosts + halo->shared, &halo->ghost_values));
-  PetscCall(HostNew(&halo->arena, ghosts, &halo->ghost));
-  PetscCall(PetscArraycpy(halo->ghost, ghost, ghosts));
-  halo->shared_values = halo->ghost_values + halo->ghosts;
-  halo->first         = layout->rstart;
-  halo->rows          = layout->n;
+  PetscCall(PetscSFGetRootRanks(halo->sf, &ranks, &rank, &start, NULL, NULL));
+  PetscCall(SideCreate(halo, ranks, rank, start, &halo->ghost));
+  PetscCall(PetscSFGetLeafRanks(halo->sf, &ranks, &rank, &start, &row));
+  PetscCall(SideCreate(halo, ranks, rank, start, &halo->slot));
+  PetscCall(HostNew(&halo->arena, halo->slot.values, &halo->slot_row));
+  PetscCall(HostNew(&halo->arena, halo->slot.ranks + halo->ghost.ranks, &halo->request));
+  PetscCall(HostNew(&halo->arena, ghosts, &halo->ghost_index));
+  PetscCall(PetscArraycpy(halo->ghost_index, ghost, ghosts));
+
+  PetscCall(HostNew(&scratch, halo->slot.values, &slot));
+  PetscCall(HostNew(&scratch, ghosts, &slot_of_ghost));
+  PetscCall(HostNew(&scratch, ghosts, &root));
+  for (int k = 0; k < halo->slot.values; k++) {
+    halo->slot_row[k] = (int)row[k];
+    slot[k]           = k;
+  }
+  PetscCall(SendDirectly(halo, MPI_INT, sizeof(int), &halo->slot, slot, &halo->ghost, slot_of_ghost));
+  for (int r = 0; r < halo->ghost.ranks; r++)
+    for (int g = halo->ghost.start[r]; g < halo->ghost.start[r + 1]; g++)
+      root[g] = (PetscSFNode){.rank = halo->ghost.rank[r], .index = slot_of_ghost[g]};
+  PetscCall(PetscSFSetGraph(halo->sf, halo->slot.values, ghosts, NULL, PETSC_COPY_VALUES, root, PETSC_COPY_VALUES));
+  PetscCall(PetscSFSetUp(halo->sf));
+  /* Both ends of a message must go the same way. */
+  int direct = halo->on_device;
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &direct, 1, MPI_INT, MPI_MAX, layout->comm));
+  halo->direct   = direct ? PETSC_TRUE : PETSC_FALSE;
+  halo->complete = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode HaloUpdate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo,
                           PetscBool *renewed)
 {
-  int fits = halo->shared_values && halo->first == layout->rstart && halo->rows == layout->n &&
-             halo->ghosts == ghosts && !memcmp(halo->ghost, ghost, ghosts * sizeof *ghost);
+  int fits = halo->complete && halo->first == layout->rstart && halo->rows == layout->n &&
+             halo->ghost.values == ghosts && !memcmp(halo->ghost_index, ghost, ghosts * sizeof *ghost);
 
   PetscFunctionBegin;
   PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &fits, 1, MPI_INT, MPI_MIN, layout->comm));
@@ -81,20 +128,19 @@ static PetscErrorCode RunExchange(Program *program, void *args)
 {
   const Exchange    *exchange = args;
   const Halo        *h        = exchange->halo;
-  const PetscMemType host     = PETSC_MEMTYPE_HOST;
+  const HaloSide    *from = exchange->reversed ? &h->ghost : &h->slot, *to = exchange->reversed ? &h->slot : &h->ghost;
+  const PetscMemType host = PETSC_MEMTYPE_HOST;
 
   PetscFunctionBegin;
   (void)program;
   PetscCall(EventBegin(EVENT_HALO));
-  if (exchange->reversed) {
-    PetscCall(PetscArrayzero(h->shared_values, h->shared));
-    PetscCall(
-      PetscSFReduceWithMemTypeBegin(h->sf, MPIU_SCALAR, host, h->ghost_values, host, h->shared_values, MPIU_SUM));
-    PetscCall(PetscSFReduceEnd(h->sf, MPIU_SCALAR, h->ghost_values, h->shared_values, MPIU_SUM));
+  if (h->direct) PetscCall(SendDirectly(h, MPIU_SCALAR, sizeof(Scalar), from, from->value, to, to->value));
+  else if (exchange->reversed) {
+    PetscCall(PetscSFReduceWithMemTypeBegin(h->sf, MPIU_SCALAR, host, from->value, host, to->value, MPI_REPLACE));
+    PetscCall(PetscSFReduceEnd(h->sf, MPIU_SCALAR, from->value, to->value, MPI_REPLACE));
   } else {
-    PetscCall(
-      PetscSFBcastWithMemTypeBegin(h->sf, MPIU_SCALAR, host, h->shared_values, host, h->ghost_values, MPI_REPLACE));
-    PetscCall(PetscSFBcastEnd(h->sf, MPIU_SCALAR, h->shared_values, h->ghost_values, MPI_REPLACE));
+    PetscCall(PetscSFBcastWithMemTypeBegin(h->sf, MPIU_SCALAR, host, from->value, host, to->value, MPI_REPLACE));
+    PetscCall(PetscSFBcastEnd(h->sf, MPIU_SCALAR, from->value, to->value, MPI_REPLACE));
   }
   PetscCall(EventEnd(EVENT_HALO));
   PetscFunctionReturn(PETSC_SUCCESS);

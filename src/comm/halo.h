@@ -1,22 +1,33 @@
-/* The values that a rank's rows need from other ranks. Only those cross the bus, through pinned memory. */
+/* The values that a rank's rows need from other ranks. Only those leave the device: straight into an MPI that says it
+   can read device memory, and otherwise through pinned memory and a star forest. */
 #pragma once
 #include "exec/program.h"
 
+/* The ranks on one side of the exchange, each with a run of the values. */
 typedef struct {
-  Arena     arena;
-  PetscSF   sf;
-  int       ghosts, shared;               /* how many values this rank needs, and how many of its own others need */
-  int      *shared_row;                   /* on the host */
-  PetscInt *ghost;                        /* on the host */
-  PetscInt  first, rows;                  /* this rank's, when the halo was made */
-  Scalar   *ghost_values, *shared_values; /* pinned */
+  int          ranks, values;
+  PetscMPIInt *rank;
+  int         *start;
+  Scalar      *value;
+} HaloSide;
+
+typedef struct {
+  Arena        arena;
+  PetscSF      sf;
+  HaloSide     ghost;                    /* the values this rank needs */
+  HaloSide     slot;                     /* its own that others need, once for each of them */
+  int         *slot_row;                 /* on the host */
+  PetscInt    *ghost_index, first, rows; /* what it was made for */
+  MPI_Request *request;
+  PetscMPIInt  tag;
+  PetscBool    on_device, direct, complete;
 } Halo;
 
-/* Collective. `ghost` holds global indices in `layout`. The halo is `renewed` unless it fits all ranks as it is. */
+/* Collective. `ghost` holds ascending global indices in `layout`. The halo is `renewed` unless it fits all ranks. */
 PetscErrorCode HaloUpdate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo,
                           PetscBool *renewed);
 PetscErrorCode HaloDestroy(Halo *halo);
 
-/* Once the steps before the last mark are done, sends shared_values to their ghosts or, reversed, sums the ghosts'
-   values into shared_values. The steps after the mark run meanwhile. */
+/* Once the steps before the last mark are done, copies each slot to its ghost or, reversed, each ghost to its slot.
+   The steps after the mark run meanwhile. */
 PetscErrorCode AddHaloExchange(Program *program, const Halo *halo, PetscBool reversed);

@@ -56,11 +56,18 @@ static PetscErrorCode Combine(Program *program, MPI_Comm comm, MPI_Request *requ
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static bool HoldsNoRows(Program *program, MPI_Comm comm)
+{
+  if (comm == MPI_COMM_NULL) program->pending = (Settle){0};
+  return comm == MPI_COMM_NULL;
+}
+
 PetscErrorCode AddSettle(Program *program, MPI_Comm comm, ScalarId function, void *state)
 {
   Settle settle;
 
   PetscFunctionBegin;
+  if (HoldsNoRows(program, comm)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(Combine(program, comm, NULL, &settle));
   settle.function = function;
   settle.state    = state;
@@ -73,7 +80,7 @@ PetscErrorCode AddSettleBegin(Program *program, MPI_Comm comm, Reduction *reduct
   PetscFunctionBegin;
   reduction->comm    = comm;
   reduction->request = MPI_REQUEST_NULL;
-  PetscCall(Combine(program, comm, &reduction->request, &reduction->settle));
+  if (!HoldsNoRows(program, comm)) PetscCall(Combine(program, comm, &reduction->request, &reduction->settle));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -83,6 +90,7 @@ PetscErrorCode AddSettleEnd(Program *program, Reduction *reduction, ScalarId fun
   PetscMPIInt  size;
 
   PetscFunctionBegin;
+  if (HoldsNoRows(program, reduction->comm)) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCallMPI(MPI_Comm_size(reduction->comm, &size));
   if (size > 1)
     PetscCall(ProgramCall(program, AT_ONCE, FinishAllreduce, (const void *)&request, sizeof(MPI_Request *)));

@@ -1,4 +1,5 @@
-/* Completing a program's sums over all ranks. One all-reduce carries all that are open. */
+/* Completing a program's sums over all ranks. One all-reduce carries all that are open. A rank whose
+   communicator is null has handed its rows to another, and takes no part. */
 #pragma once
 #include "exec/program.h"
 

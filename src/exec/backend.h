@@ -43,6 +43,7 @@ struct Backend {
 };
 
 PetscErrorCode HostOpen(Exec *exec, PetscBool checking);
+PetscErrorCode CudaIdentify(PetscInt device, PetscBool *found, int *identity);
 /* With no usable GPU, leaves exec->backend null and the cause in exec->description. */
 PetscErrorCode CudaOpen(Exec *exec, PetscInt device);
 

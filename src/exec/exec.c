@@ -28,7 +28,7 @@ static PetscErrorCode TryCuda(const Settings *settings)
 }
 
 /* One rank speaks for the communicator. Solvers that each rank has to itself leave that to the node's first rank. */
-static PetscErrorCode ReportNoGpu(MPI_Comm comm, PetscBool required)
+static PetscErrorCode ReportNoGpu(MPI_Comm comm, PetscBool required, PetscBool idle)
 {
   const char *cause = execs.cuda.description;
   PetscMPIInt rank, size, speaker;
@@ -36,26 +36,39 @@ static PetscErrorCode ReportNoGpu(MPI_Comm comm, PetscBool required)
   PetscFunctionBegin;
   PetscCallMPI(MPI_Comm_rank(comm, &rank));
   PetscCallMPI(MPI_Comm_size(comm, &size));
-  speaker = execs.cuda.backend ? size : rank;
+  speaker = execs.cuda.backend || idle ? size : rank;
   if (size > 1) PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &speaker, 1, MPI_INT, MPI_MIN, comm));
   if (speaker == size) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCheck(!required, comm, PETSC_ERR_SUP_SYS, "-kspgpu_backend cuda, but rank %d has no usable GPU: %s", speaker,
-             execs.cuda.backend ? "run it alone for the cause" : cause);
+             execs.cuda.backend || idle ? "run it alone for the cause" : cause);
   if (rank == speaker && !execs.said_no_gpu && (size > 1 || !this_process.node_rank))
     PetscCall(PetscFPrintf(PETSC_COMM_SELF, PETSC_STDERR, "kspgpu: no usable GPU (%s); solving on the CPU\n", cause));
   execs.said_no_gpu = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, Exec **exec)
+PetscErrorCode ExecIdentify(const Settings *settings, PetscBool *has_gpu, int *identity)
+{
+  PetscFunctionBegin;
+  *has_gpu  = PETSC_FALSE;
+  *identity = 0;
+#if KSPGPU_CUDA
+  if (settings->backend != BACKEND_HOST) PetscCall(CudaIdentify(settings->device, has_gpu, identity));
+#else
+  (void)settings;
+#endif
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, PetscBool idle, Exec **exec)
 {
   Exec *chosen = &execs.host[settings->checking ? 1 : 0];
 
   PetscFunctionBegin;
   if (settings->backend != BACKEND_HOST) {
-    PetscCall(TryCuda(settings));
-    PetscCall(ReportNoGpu(comm, settings->backend == BACKEND_CUDA));
-    if (execs.cuda.backend) chosen = &execs.cuda;
+    if (!idle) PetscCall(TryCuda(settings));
+    PetscCall(ReportNoGpu(comm, settings->backend == BACKEND_CUDA, idle));
+    if (execs.cuda.backend && !idle) chosen = &execs.cuda;
   }
   if (!chosen->backend) PetscCall(HostOpen(chosen, settings->checking));
   chosen->users++;
@@ -85,17 +98,6 @@ PetscErrorCode ExecFinalize(void)
       *all[k] = (Exec){0};
     }
   execs.tried_cuda = execs.cuda.backend ? PETSC_TRUE : PETSC_FALSE;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-PetscErrorCode ExecView(const Exec *exec, MPI_Comm comm, PetscViewer viewer)
-{
-  PetscMPIInt size;
-
-  PetscFunctionBegin;
-  PetscCallMPI(MPI_Comm_size(comm, &size));
-  PetscCall(PetscViewerASCIIPrintf(viewer, "  back end: %s%s\n", exec ? exec->description : "not chosen yet",
-                                   exec && size > 1 ? "; this and what follows are the first rank's" : ""));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -160,6 +162,20 @@ PetscErrorCode ExecLaunch(Exec *exec, Launch launch, const void *args)
   PetscFunctionBegin;
   PetscCall(exec->backend->plan(exec, &launch));
   if (launch.blocks) PetscCall(exec->backend->launch(exec, &launch, args));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode LocalCount(const char *what, PetscInt64 count, int *narrow)
+{
+  /* Kernels round counts up to whole warps and slices. */
+  const int limit = INT32_MAX - 1024;
+
+  PetscFunctionBegin;
+  PetscCheck(count <= limit, PETSC_COMM_SELF, PETSC_ERR_SUP,
+             "There are %" PetscInt64_FMT
+             " %s and kspgpu holds at most %d on a rank; use more ranks, with more GPUs or -kspgpu_gather no",
+             count, what, limit);
+  *narrow = (int)count;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -14,18 +14,19 @@ typedef struct {
   const Backend *backend;
   char           description[320];
   PetscBool      is_host, checking;
+  PetscBool      crowded;     /* the node has more ranks than GPUs */
   int            threads;     /* how many run at once; 1 where nothing is gained from independent rows */
   double         level_bytes; /* what memory could deliver while a row waits for another */
   const int    **signal;      /* see Settle */
   int            users;
 } Exec;
 
-/* Collective, so that one rank can say for all that there is no GPU. */
-PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, Exec **exec);
+/* Tells the GPU that this rank would use from the node's others, without starting anything on it. */
+PetscErrorCode ExecIdentify(const Settings *settings, PetscBool *has_gpu, int *identity);
+/* Collective, so that one rank can say for all that there is no GPU. An `idle` rank gets the host. */
+PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, PetscBool idle, Exec **exec);
 PetscErrorCode ExecRelease(Exec **exec);
 PetscErrorCode ExecFinalize(void);
-/* `exec` may be null. */
-PetscErrorCode ExecView(const Exec *exec, MPI_Comm comm, PetscViewer viewer);
 
 /* An arena owns allocations, so that nothing leaks when a call fails half way. */
 typedef struct Allocation Allocation;
@@ -35,8 +36,9 @@ typedef struct {
   size_t      bytes;
 } Arena;
 
-/* Pinned memory is the host's, but kernels can use it too. Plain memory is the host's alone. */
-typedef enum { MEMORY_DEVICE, MEMORY_PINNED, MEMORY_PLAIN } Memory;
+/* Exported memory is the device's, of a kind that MPI can share with other processes. Pinned memory is the host's,
+   but kernels can use it too. Plain memory is the host's alone. */
+typedef enum { MEMORY_DEVICE, MEMORY_EXPORTED, MEMORY_PINNED, MEMORY_PLAIN } Memory;
 
 PetscErrorCode ArenaAllocate(Arena *arena, Memory memory, size_t bytes, void *pointer);
 PetscErrorCode ArenaAllocateFilled(Arena *arena, size_t bytes, int byte, void *pointer);
@@ -78,6 +80,8 @@ PetscErrorCode ExecLaunch(Exec *exec, Launch launch, const void *args);
 #define RunLanes(exec, Name, count, n, ...) RunWith(exec, Name, count, n, (&(Name##Args){__VA_ARGS__}))
 #define Run(exec, Name, count, ...)         RunLanes(exec, Name, count, 1, __VA_ARGS__)
 
+/* Refuses a size that 32-bit indices cannot hold. */
+PetscErrorCode LocalCount(const char *what, PetscInt64 count, int *narrow);
 /* The fewest lanes that cover `work` pieces at once, up to MAX_LANES. */
 int LanesFor(double work);
 /* The bits that numbers below `count` need. */

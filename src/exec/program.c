@@ -30,6 +30,7 @@ PetscErrorCode ProgramBegin(Program *program, Exec *exec, const int *stop)
   program->arena.exec  = exec;
   program->stop        = stop;
   program->stopped     = PETSC_FALSE;
+  program->members     = MPI_COMM_NULL;
   program->steps       = 0;
   program->flops       = 0;
   program->next_buffer = &program->buffers;
@@ -185,7 +186,26 @@ static PetscErrorCode WaitAndLook(Program *program, int mark)
 
   PetscFunctionBegin;
   if (exec->backend->wait) PetscCall(exec->backend->wait(exec, mark));
-  if (program->stop && *(const int *volatile *)exec->signal == program->stop) program->stopped = PETSC_TRUE;
+  if (program->stop && *(const int *volatile *)exec->signal == program->stop) program->seen_stop = PETSC_TRUE;
+  if (program->seen_stop && !program->must_agree) program->stopped = PETSC_TRUE;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static bool IsJoint(const Step *step)
+{
+  return step->kind == STEP_CALL && (step->option == AFTER_ALL_TOGETHER || step->option == AFTER_ALL_ALWAYS);
+}
+
+static PetscErrorCode CallBack(Program *program, Step *step)
+{
+  PetscFunctionBegin;
+  if (step->option != AT_ONCE) PetscCall(WaitAndLook(program, step->option == AFTER_MARK ? 0 : ALL_WORK));
+  if (program->must_agree && IsJoint(step)) {
+    int stops = program->seen_stop;
+    PetscCallMPI(MPI_Bcast(&stops, 1, MPI_INT, 0, program->members));
+    program->stopped = program->seen_stop = stops ? PETSC_TRUE : PETSC_FALSE;
+  }
+  if (!program->seen_stop || step->option == AFTER_ALL_ALWAYS) PetscCall(step->callback(program, step->args));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -196,6 +216,7 @@ static PetscErrorCode Pass(Program *program)
 
   PetscFunctionBegin;
   for (Step *step = program->step; step < program->step + program->steps && !program->stopped; step++) {
+    if (program->seen_stop && !IsJoint(step)) continue;
     switch (step->kind) {
     case STEP_KERNEL: PetscCall(backend->launch(exec, &step->launch, step->args)); break;
     case STEP_SETTLE: PetscCall(backend->settle(exec, &step->settle)); break;
@@ -203,10 +224,7 @@ static PetscErrorCode Pass(Program *program)
     case STEP_MARK:
       if (backend->mark) PetscCall(backend->mark(exec, 0));
       break;
-    case STEP_CALL:
-      if (step->option != AT_ONCE) PetscCall(WaitAndLook(program, step->option == AFTER_MARK ? 0 : ALL_WORK));
-      if (!program->stopped || step->option == AFTER_ALL_ALWAYS) PetscCall(step->callback(program, step->args));
-      break;
+    case STEP_CALL: PetscCall(CallBack(program, step)); break;
     }
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -214,7 +232,9 @@ static PetscErrorCode Pass(Program *program)
 
 static void Rearm(Program *program)
 {
-  program->stopped = PETSC_FALSE;
+  program->stopped = program->seen_stop = program->must_agree = PETSC_FALSE;
+  for (int s = 0; s < program->steps && program->stop && program->members != MPI_COMM_NULL; s++)
+    if (IsJoint(&program->step[s])) program->must_agree = PETSC_TRUE;
   if (program->stop) *program->arena.exec->signal = NULL;
 }
 
@@ -277,9 +297,12 @@ PetscErrorCode ProgramRepeat(Program *program, PetscInt limit)
 {
   const PetscBool queues = program->arena.exec->backend->replay ? PETSC_TRUE : PETSC_FALSE;
   const PetscBool calls  = Has(program, STEP_CALL);
+  PetscMPIInt     member = 0;
 
   PetscFunctionBegin;
   Rearm(program);
+  if (program->members != MPI_COMM_NULL) PetscCallMPI(MPI_Comm_rank(program->members, &member));
+  if (member && !program->must_agree) PetscFunctionReturn(PETSC_SUCCESS);
   if (queues && !calls && limit >= FEW_PASSES) PetscCall(Replay(program));
   /* Callbacks look for the stop as they wait. */
   for (PetscInt pass = 1; !program->stopped; pass++) {

@@ -8,8 +8,10 @@ typedef struct Buffer Buffer;
 
 typedef struct {
   Arena          arena;
-  const int     *stop;    /* on the device; null if the steps always run */
-  PetscBool      stopped; /* the host has seen the stop; a callback may also set this */
+  const int     *stop;                  /* on the device; null if the steps always run */
+  PetscBool      stopped;               /* nothing more is run; a callback may set this too */
+  MPI_Comm       members;               /* ranks that have no rows but join in callbacks, after the first; or null */
+  PetscBool      seen_stop, must_agree; /* with such ranks, the stop takes effect when they have been told */
   Step          *step, *recorded;
   int            steps, room, recorded_steps;
   Buffer        *buffers, **next_buffer;
@@ -27,9 +29,10 @@ typedef struct {
 typedef PetscErrorCode Callback(Program *program, void *args);
 
 typedef enum {
-  AFTER_ALL,        /* waits for all earlier steps */
-  AFTER_ALL_ALWAYS, /* and is called even if they stopped the program */
-  AFTER_MARK,       /* waits only for the steps before the last ProgramMark() */
+  AFTER_ALL,          /* waits for all earlier steps */
+  AFTER_ALL_TOGETHER, /* and all members call it */
+  AFTER_ALL_ALWAYS,   /* and do so even if those steps stopped the program */
+  AFTER_MARK,         /* waits only for the steps before the last ProgramMark() */
   AT_ONCE
 } CallTime;
 

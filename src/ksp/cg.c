@@ -111,7 +111,7 @@ static PetscErrorCode Estimate(Solver *s, Arena *arena, Spectrum *spectrum)
   CgState state = {0};
 
   PetscFunctionBegin;
-  if (s->has_state) PetscCall(Download(s->exec, &state, s->state, 1));
+  if (s->has_state) PetscCall(Download(s->place.exec, &state, s->state, 1));
   PetscCall(LanczosSpectrum(arena, state.steps, state.coefficients, spectrum));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

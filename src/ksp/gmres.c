@@ -51,7 +51,7 @@ static PetscErrorCode ModifyPC(Program *program, void *args)
 
   PetscFunctionBegin;
   (void)program;
-  PetscCall(Download(s->exec, &state, s->state, 1));
+  PetscCall(SolverFetch(s, &state, s->state, sizeof state));
   PetscCall(
     gmres->modify_pc.call(s->ksp, state.control.its, state.columns, state.control.rnorm, gmres->modify_pc.context));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -64,7 +64,8 @@ static PetscErrorCode AddFlexibleProduct(Solver *s, Program *program)
   GmresState  *state = s->state;
 
   PetscFunctionBegin;
-  if (gmres->modify_pc.call) PetscCall(ProgramCall(program, AFTER_ALL, ModifyPC, (const void *)&s, sizeof(Solver *)));
+  if (gmres->modify_pc.call)
+    PetscCall(ProgramCall(program, AFTER_ALL_TOGETHER, ModifyPC, (const void *)&s, sizeof(Solver *)));
   PetscCall(AddM(s, program, false, (Apply){.v = {.in = s->work[V], .out = s->between}}));
   PetscCall(AddKernel(program, BasisStore, s->space.rows, NO_SUMS,
                       .basis = Counted(gmres->preconditioned, &state->vectors), .x = s->between));
@@ -147,7 +148,7 @@ static PetscErrorCode Prepare(Solver *s, void *initial)
     if (gmres->flexible) PetscCall(DeviceNew(&s->lasting, m * stride, &gmres->preconditioned.vectors));
     gmres->allocated_restart = (int)m;
   }
-  PetscCall(ExecSet(s->exec, gmres->small, 0, 2 * m * sizeof(Scalar)));
+  PetscCall(ExecSet(s->place.exec, gmres->small, 0, 2 * m * sizeof(Scalar)));
   state->projection[0]            = gmres->small;
   state->projection[1]            = gmres->small + m;
   state->y                        = gmres->small + 2 * m;
@@ -168,7 +169,7 @@ static PetscErrorCode Estimate(Solver *s, Arena *arena, Spectrum *spectrum)
   GmresState state = {0};
 
   PetscFunctionBegin;
-  if (s->has_state) PetscCall(Download(s->exec, &state, s->state, 1));
+  if (s->has_state) PetscCall(Download(s->place.exec, &state, s->state, 1));
   PetscCall(HessenbergSpectrum(arena, state.columns, state.restart + 1, state.hessenberg, spectrum));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -11,7 +11,7 @@ static PetscErrorCode AddOverlapped(Solver *s, Program *program, ScalarId scalar
   Scalar   **v         = s->work;
 
   PetscFunctionBegin;
-  PetscCall(AddSettleBegin(program, s->comm, reduction));
+  PetscCall(AddSettleBegin(program, s->place.sums, reduction));
   PetscCall(AddM(s, program, false, (Apply){.v = {.in = v[W], .out = v[M]}}));
   PetscCall(AddA(s, program, false, (Apply){.v = {.in = v[M], .out = v[N]}}));
   PetscCall(AddSettleEnd(program, reduction, scalars, s->state));

@@ -39,8 +39,9 @@ static PetscErrorCode Report(Program *program, void *args)
   Control c;
 
   PetscFunctionBegin;
-  PetscCall(Download(s->exec, &c, s->state, 1));
+  PetscCall(SolverFetch(s, &c, s->state, sizeof c));
   if (c.norms == s->norms_seen) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(SolverShareSpectrum(s));
   s->norms_seen = c.norms;
   ksp->its      = c.judged_its;
   ksp->rnorm    = c.rnorm;
@@ -56,6 +57,7 @@ static PetscErrorCode Report(Program *program, void *args)
   }
   if (tests_first && (ksp->reason || c.ending || !c.provisional)) PetscCall(Announce(s));
   else if (tests_first && c.logs_provisional) PetscCall(KSPLogResidualHistory(ksp, c.rnorm));
+  PetscCall(StepsCheck(s));
   if (ksp->reason) program->stopped = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -73,9 +75,11 @@ PetscErrorCode ReportHandOver(Solver *s)
   KSP        ksp      = s->ksp;
   const bool skips    = ksp->converged == KSPConvergedSkip;
   const bool ordinary = ksp->converged == KSPConvergedDefault;
+  bool       watched  = ksp->numbermonitors || ksp->err_hist || !(skips || ordinary);
 
   PetscFunctionBegin;
-  if (ksp->numbermonitors || ksp->err_hist || !(skips || ordinary)) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(GroupAgree(s->place.group, &watched));
+  if (watched) PetscFunctionReturn(PETSC_SUCCESS);
   Test test = {.active         = true,
                .converged      = ksp->ttol,
                .absolute       = ksp->abstol,
@@ -84,12 +88,14 @@ PetscErrorCode ReportHandOver(Solver *s)
                .max_it         = Clamped(ksp->max_it),
                .accepts_max_it = skips || ((KSPConvergedDefaultCtx *)ksp->cnvP)->convmaxits};
   if (skips || ksp->normtype == KSP_NORM_NONE) test.first_tested = INT32_MAX;
-  if (ksp->res_hist)
-    test.history_room = Min(Clamped((PetscInt64)(ksp->res_hist_max - ksp->res_hist_len)), Max(test.max_it, 1));
+  /* The leader records for members that may want more than it does. A restart can log twice. */
+  int room = ksp->res_hist ? Clamped((PetscInt64)(ksp->res_hist_max - ksp->res_hist_len)) : 0;
+  if (s->place.group) PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &room, 1, MPI_INT, MPI_MAX, s->place.group->members));
+  test.history_room = Min(room, Clamped(2 * (PetscInt64)test.max_it + 1));
   PetscCall(ArenaFree(&s->arena, &s->history));
   if (test.history_room) PetscCall(DeviceNew(&s->arena, test.history_room, &s->history));
   test.history = s->history;
-  PetscCall(Upload(s->exec, &((Control *)s->state)->test, &test, 1));
+  PetscCall(Upload(s->place.exec, &((Control *)s->state)->test, &test, 1));
   s->host_tests = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -101,6 +107,18 @@ PetscErrorCode ReportNotFinite(KSP ksp)
 
   PetscFunctionBegin;
   KSPCheckNorm(ksp, flagged);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FetchHistory(Solver *s, const Control *c)
+{
+  PetscReal *history;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, s->place.exec);
+  PetscCall(HostNew(&scratch, c->logged, &history));
+  PetscCall(SolverFetch(s, history, c->test.history, c->logged * sizeof *history));
+  for (int k = 0; k < c->logged; k++) PetscCall(KSPLogResidualHistory(s->ksp, history[k]));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -124,8 +142,7 @@ PetscErrorCode ReportEnding(Solver *s, const Control *c)
   KSP                             ksp              = s->ksp;
 
   PetscFunctionBegin;
-  if (c->logged) PetscCall(Download(s->exec, ksp->res_hist + ksp->res_hist_len, c->test.history, c->logged));
-  ksp->res_hist_len += c->logged;
+  if (c->logged) PetscCall(FetchHistory(s, c));
   if (ksp->reason) PetscFunctionReturn(PETSC_SUCCESS);
   ksp->its    = c->its;
   ksp->rnorm  = c->rnorm;

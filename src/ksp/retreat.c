@@ -35,10 +35,10 @@ static PetscErrorCode TrueResidual(Solver *s, PetscReal *relative)
   Scalar    norm2[2];
 
   PetscFunctionBegin;
-  SCRATCH(scratch, s->exec);
+  SCRATCH(scratch, s->place.exec);
   PetscCall(DeviceNew(&scratch, rows, &x));
   PetscCall(DeviceNew(&scratch, 2, &sums));
-  PetscCall(ProgramBegin(program, s->exec, NULL));
+  PetscCall(ProgramBegin(program, s->place.exec, NULL));
   PetscCall(s->method->solution(s, program, x));
   PetscCall(AddA(s, program, false, (Apply){.v = {.in = x, .out = s->between}}));
   PetscCall(AddDiagonal(
@@ -47,7 +47,7 @@ static PetscErrorCode TrueResidual(Solver *s, PetscReal *relative)
   PetscCall(AddOutputSums(program, rows, (Apply){.v = {.out = s->b}, .out_norm2 = sums + 1}));
   PetscCall(AddScalarStep(s, program, SCALAR_NOTHING));
   PetscCall(ProgramRun(program));
-  PetscCall(Download(s->exec, norm2, sums, 2));
+  PetscCall(SolverFetch(s, norm2, sums, sizeof norm2));
   *relative = IsZero(norm2[1]) ? 0 : Sqrt(REAL_PART(norm2[0]) / REAL_PART(norm2[1]));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -85,23 +85,23 @@ static PetscErrorCode FindFalseConvergence(Solver *s, PetscReal *residual)
 
 static PetscErrorCode SecondAttempt(Solver *s, PetscReal false_residual)
 {
-  KSP                   ksp      = s->ksp;
-  const Preconditioner *M        = s->M;
-  const bool            retreats = M->patience;
-  PetscReal             residual = 0;
+  KSP                   ksp = s->ksp;
+  const Preconditioner *M   = s->M;
+
+  PetscReal residual = 0;
 
   PetscFunctionBegin;
   PetscCall(PetscInfo(ksp,
                       "%s after %" PetscInt_FMT " iterations in a coloured order; starting again in the natural one\n",
                       ksp->reason > 0 ? "False convergence" : KSPConvergedReasons[ksp->reason], ksp->its));
   s->patience = 0;
-  if (retreats) PetscCall(M->retreat(ksp->pc, PETSC_TRUE));
+  PetscCall(M->retreat(ksp->pc, PETSC_TRUE));
   PetscCall(StepsPrepare(s));
   PetscCall(SolverAttempt(s));
   if (ksp->reason > 0 && false_residual != 0) PetscCall(TrueResidual(s, &residual));
   PetscCall(SolverStoreSolution(s, ksp->vec_sol));
   const bool no_better = ksp->reason < 0 ? ksp->reason != KSP_DIVERGED_NANORINF : 10 * residual > false_residual;
-  if (retreats && no_better) PetscCall(M->retreat(ksp->pc, PETSC_FALSE));
+  if (no_better) PetscCall(M->retreat(ksp->pc, PETSC_FALSE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

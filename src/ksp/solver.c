@@ -21,13 +21,34 @@ static PetscErrorCode AllocateVectors(Solver *s)
    the news to the others with the first sum. */
 static PetscErrorCode LoadVectors(Solver *s)
 {
-  KSP ksp = s->ksp;
+  KSP  ksp    = s->ksp;
+  bool failed = ksp->pc->failedreason;
 
   PetscFunctionBegin;
-  if (ksp->pc->failedreason) PetscCall(Run(s->exec, Fill, s->space.rows, .to = s->b, .value = INFINITY));
+  PetscCall(GroupAgree(s->place.group, &failed));
+  if (failed) PetscCall(Run(s->place.exec, Fill, s->space.rows, .to = s->b, .value = INFINITY));
   else PetscCall(VectorLoad(&s->space, ksp->vec_rhs, s->b));
-  if (ksp->guess_zero) PetscCall(ExecSet(s->exec, s->x, 0, (size_t)s->space.rows * sizeof(Scalar)));
+  if (ksp->guess_zero) PetscCall(ExecSet(s->place.exec, s->x, 0, (size_t)s->space.rows * sizeof(Scalar)));
   else PetscCall(VectorLoad(&s->space, s->guess ? s->guess : ksp->vec_sol, s->x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SolverFetch(Solver *s, void *to, const void *from, size_t bytes)
+{
+  PetscFunctionBegin;
+  if (!Follows(s->place.group)) PetscCall(ExecCopy(s->place.exec, TO_HOST, to, from, bytes));
+  PetscCall(GroupBroadcast(s->place.group, to, bytes));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode SolverShareSpectrum(Solver *s)
+{
+  PetscFunctionBegin;
+  if (!s->place.group || !s->ksp->calc_sings || !s->method->estimate) PetscFunctionReturn(PETSC_SUCCESS);
+  ArenaClear(&s->spectrum_arena);
+  s->spectrum_arena.exec = s->place.exec;
+  if (!Follows(s->place.group)) PetscCall(s->method->estimate(s, &s->spectrum_arena, &s->spectrum));
+  PetscCall(SpectrumBroadcast(s->place.group, &s->spectrum_arena, &s->spectrum));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -36,9 +57,10 @@ PetscErrorCode SolverStoreSolution(Solver *s, Vec to)
   Scalar *solution;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, s->exec);
+  SCRATCH(scratch, s->place.exec);
+  PetscCall(StepsCheck(s));
   PetscCall(DeviceNew(&scratch, s->space.rows, &solution));
-  PetscCall(ProgramBegin(&s->other, s->exec, NULL));
+  PetscCall(ProgramBegin(&s->other, s->place.exec, NULL));
   PetscCall(s->method->solution(s, &s->other, solution));
   PetscCall(ProgramRun(&s->other));
   PetscCall(VectorStore(&s->space, solution, to));
@@ -48,7 +70,8 @@ PetscErrorCode SolverStoreSolution(Solver *s, Vec to)
 static PetscErrorCode Build(Solver *s, Program *program, StepList *steps)
 {
   PetscFunctionBegin;
-  PetscCall(ProgramBegin(program, s->exec, &((Control *)s->state)->stop));
+  PetscCall(ProgramBegin(program, s->place.exec, &((Control *)s->state)->stop));
+  if (s->place.group) program->members = s->place.group->members;
   PetscCall(steps(s, program));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -68,12 +91,12 @@ static PetscErrorCode Iterate(Solver *s, Control *state)
   }
   for (PetscBool going = s->start.stopped ? PETSC_FALSE : PETSC_TRUE;;) {
     if (going) PetscCall(ProgramRepeat(&s->iterate, ksp->max_it));
-    PetscCall(ExecCopy(s->exec, TO_HOST, state, s->state, method->state_bytes));
+    PetscCall(SolverFetch(s, state, s->state, method->state_bytes));
     if (ksp->reason || state->ending) break;
-    PetscCall(ExecSet(s->exec, &((Control *)s->state)->stop, 0, sizeof state->stop));
+    PetscCall(ExecSet(s->place.exec, &((Control *)s->state)->stop, 0, sizeof state->stop));
     PetscCall(Build(s, &s->start, method->restart));
     PetscCall(ProgramRun(&s->start));
-    going = s->start.stopped ? PETSC_FALSE : PETSC_TRUE;
+    going = ksp->reason ? PETSC_FALSE : PETSC_TRUE;
   }
   PetscCall(PetscLogFlops(s->iterate.flops * state->judged_its));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -85,7 +108,7 @@ PetscErrorCode SolverAttempt(Solver *s)
   Control      *state;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, s->exec);
+  SCRATCH(scratch, s->place.exec);
   s->has_state = PETSC_FALSE;
   PetscCall(AllocateVectors(s));
   PetscCall(LoadVectors(s));
@@ -94,16 +117,22 @@ PetscErrorCode SolverAttempt(Solver *s)
   ReportPrepare(s, state);
   state->patience = method->always_converges ? 0 : s->patience;
   if (method->prepare) PetscCall(method->prepare(s, state));
-  PetscCall(ExecCopy(s->exec, TO_DEVICE, s->state, state, method->state_bytes));
+  PetscCall(ExecCopy(s->place.exec, TO_DEVICE, s->state, state, method->state_bytes));
 
   s->has_state = s->solving = PETSC_TRUE;
   PetscCall(EventBegin(EVENT_ITERATE));
+  /* PETSc's test and the user's monitors may apply the preconditioner, which must not set it up again under us. */
+  PC              pc    = s->ksp->pc;
+  const PetscBool reuse = pc->reusepreconditioner;
+  if (s->M_stamp) pc->reusepreconditioner = PETSC_TRUE;
   const PetscErrorCode error = Iterate(s, state);
+  pc->reusepreconditioner    = reuse;
   PetscCall(EventEnd(EVENT_ITERATE));
   s->solving = PETSC_FALSE;
   PetscCall(error);
 
   if (method->finish) PetscCall(method->finish(s, state));
+  PetscCall(SolverShareSpectrum(s));
   PetscCall(ReportEnding(s, state));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -126,8 +155,8 @@ static PetscErrorCode KSPSetUp_GPU(KSP ksp)
   Solver *s = ksp->data;
 
   PetscFunctionBegin;
-  if (!s->exec) PetscCall(ExecAcquire(s->comm, &s->settings, &s->exec));
-  s->arena.exec = s->lasting.exec = s->exec;
+  if (!s->place.exec) PetscCall(PlaceAcquire((PetscObject)ksp, ksp->pc->pmat, &s->settings, &s->place));
+  s->arena.exec = s->lasting.exec = s->place.exec;
   PetscCall(PCSetFused(ksp->pc, PETSC_TRUE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -148,12 +177,12 @@ static PetscErrorCode KSPBuildSolution_GPU(KSP ksp, Vec v, Vec *V)
 static PetscErrorCode KSPComputeEigenvalues_GPU(KSP ksp, PetscInt room, PetscReal *real, PetscReal *imaginary,
                                                 PetscInt *count)
 {
-  Solver  *s = ksp->data;
-  Spectrum spectrum;
+  Solver  *s        = ksp->data;
+  Spectrum spectrum = s->spectrum;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, s->exec);
-  PetscCall(s->method->estimate(s, &scratch, &spectrum));
+  SCRATCH(scratch, s->place.exec);
+  if (!s->place.group) PetscCall(s->method->estimate(s, &scratch, &spectrum));
   PetscCheck(spectrum.count <= room, s->comm, PETSC_ERR_ARG_SIZ,
              "The arrays have room for %" PetscInt_FMT " of %d eigenvalues", room, spectrum.count);
   PetscCall(PetscArraycpy(real, spectrum.real, spectrum.count));
@@ -164,12 +193,12 @@ static PetscErrorCode KSPComputeEigenvalues_GPU(KSP ksp, PetscInt room, PetscRea
 
 static PetscErrorCode KSPComputeExtremeSingularValues_GPU(KSP ksp, PetscReal *largest, PetscReal *smallest)
 {
-  Solver  *s = ksp->data;
-  Spectrum spectrum;
+  Solver  *s        = ksp->data;
+  Spectrum spectrum = s->spectrum;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, s->exec);
-  PetscCall(s->method->estimate(s, &scratch, &spectrum));
+  SCRATCH(scratch, s->place.exec);
+  if (!s->place.group) PetscCall(s->method->estimate(s, &scratch, &spectrum));
   *largest  = spectrum.largest;
   *smallest = spectrum.smallest;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -195,7 +224,7 @@ static PetscErrorCode KSPView_GPU(KSP ksp, PetscViewer viewer)
   PetscCall(PetscObjectTypeCompare((PetscObject)viewer, PETSCVIEWERASCII, &ascii));
   if (!ascii) PetscFunctionReturn(PETSC_SUCCESS);
   if (s->method->view) PetscCall(s->method->view(s, viewer));
-  PetscCall(ExecView(s->exec, s->comm, viewer));
+  PetscCall(PlaceView(&s->place, s->comm, viewer));
   if (!s->has_state) PetscFunctionReturn(PETSC_SUCCESS);
   if (s->A_on_device) PetscCall(StorageView(&A->own, "matrix storage", viewer));
   else PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: called back through MatMult()\n"));
@@ -223,7 +252,9 @@ static PetscErrorCode KSPReset_GPU(KSP ksp)
   PetscCall(ProgramDestroy(&s->other));
   PetscCall(StepsDestroy(s));
   PetscCall(VecDestroy(&s->guess));
-  PetscCall(ExecRelease(&s->exec));
+  ArenaClear(&s->spectrum_arena);
+  s->spectrum = (Spectrum){0};
+  PetscCall(PlaceRelease(&s->place));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

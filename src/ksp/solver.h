@@ -3,6 +3,7 @@
 #include "base/compose.h"
 #include "comm/sums.h"
 #include "ksp/spectrum.h"
+#include "mat/gathered.h"
 #include "mat/operator.h"
 
 typedef struct Solver  Solver;
@@ -48,12 +49,14 @@ struct Solver {
   const Method *method;
   void         *data;
   Settings      settings;
-  Exec         *exec;
+  Place         place;
 
   Space                 space;
+  Gathered             *gathered;
   Operator              A;
   PetscBool             A_on_device;
-  const Preconditioner *M;             /* null if the PC is called back */
+  const Preconditioner *M; /* null if the PC is called back */
+  PetscInt64            M_stamp;
   PetscBool             calls_back_pc; /* a method's request: the PC may change between applications */
   NullSpace             null_space[2]; /* by `flip` */
 
@@ -64,6 +67,9 @@ struct Solver {
   void   *state;
   Real   *history;
   Vec     in, out, shown; /* for callbacks and for monitors */
+
+  Arena    spectrum_arena;
+  Spectrum spectrum; /* the leader's, if ranks have gathered */
 
   Program   start, iterate, other;
   PetscBool has_state, solving, host_tests;
@@ -79,6 +85,8 @@ PetscErrorCode SolverCreate(KSP ksp, const Method *method);
 
 /* Finds out how to apply the current matrix, preconditioner and null space. */
 PetscErrorCode StepsPrepare(Solver *s);
+/* After the user's code has run in mid-solve: an error if it has pulled the preconditioner from under the steps. */
+PetscErrorCode StepsCheck(Solver *s);
 PetscErrorCode StepsDestroy(Solver *s);
 PetscErrorCode AddA(Solver *s, Program *program, bool flip, Apply apply);
 /* Includes the removal of the null space. */
@@ -116,6 +124,10 @@ PetscErrorCode SolveWithRetreat(Solver *s);
 
 /* Solves from the guess, after StepsPrepare(), and sets the KSP's reason. The solution stays on the device. */
 PetscErrorCode SolverAttempt(Solver *s);
+/* From the device to the host, on every member of a group. */
+PetscErrorCode SolverFetch(Solver *s, void *to, const void *from, size_t bytes);
+/* KSPComputeEigenvalues() is not collective, so a group's members get their answer beforehand. */
+PetscErrorCode SolverShareSpectrum(Solver *s);
 PetscErrorCode SolverStoreSolution(Solver *s, Vec to);
 
 PetscErrorCode KSPCreate_GPUCG(KSP ksp);

@@ -11,6 +11,20 @@ static PetscErrorCode SpectrumCreate(Arena *arena, int count, Spectrum *spectrum
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode SpectrumBroadcast(const Group *group, Arena *arena, Spectrum *spectrum)
+{
+  Spectrum leaders = *spectrum;
+
+  PetscFunctionBegin;
+  PetscCall(GroupBroadcast(group, &leaders, sizeof leaders));
+  if (Follows(group)) PetscCall(SpectrumCreate(arena, leaders.count, spectrum));
+  PetscCall(GroupBroadcast(group, spectrum->real, leaders.count * sizeof(PetscReal)));
+  PetscCall(GroupBroadcast(group, spectrum->imaginary, leaders.count * sizeof(PetscReal)));
+  spectrum->largest  = leaders.largest;
+  spectrum->smallest = leaders.smallest;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Lanczos's matrix has 1 / alpha_k + |beta_k| / alpha_(k-1) on its diagonal, and sqrt|beta_k| / alpha_(k-1) beside. */
 PetscErrorCode LanczosSpectrum(Arena *arena, int steps, const Scalar *coefficients, Spectrum *spectrum)
 {

@@ -1,6 +1,6 @@
 /* Estimates of the preconditioned operator's spectrum from the small matrices that Krylov methods build. */
 #pragma once
-#include "exec/exec.h"
+#include "comm/place.h"
 
 /* Steps beyond these refine no estimate, so that a huge -ksp_max_it costs no memory. */
 enum { MOST_RITZ_VALUES = 100000 };
@@ -11,6 +11,8 @@ typedef struct {
   PetscReal  largest, smallest; /* singular values; 1 where no step was taken */
 } Spectrum;
 
+/* From the leader to the other members. */
+PetscErrorCode SpectrumBroadcast(const Group *group, Arena *arena, Spectrum *spectrum);
 /* From CG's alpha and beta of each step, which are on the device. */
 PetscErrorCode LanczosSpectrum(Arena *arena, int steps, const Scalar *coefficients, Spectrum *spectrum);
 /* From GMRES's Hessenberg matrix of steps + 1 rows, on the device by columns `height` apart. */

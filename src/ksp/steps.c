@@ -1,32 +1,47 @@
 #include "ksp/solver.h"
 #include <petsc/private/matimpl.h>
 
-static PetscErrorCode AddIdentity(PC pc, Program *program, ApplyMode mode, Apply apply)
+static PetscErrorCode GetSteps(PC pc, const Preconditioner **M)
 {
-  PetscInt rows;
+  PetscErrorCode (*get)(PC, const Preconditioner **);
 
   PetscFunctionBegin;
-  (void)mode;
-  PetscCall(MatGetLocalSize(pc->mat, &rows, NULL));
-  PetscCall(AddDiagonal(program, (int)rows, NULL, 1, apply));
+  *M = NULL;
+  PetscCall(PetscObjectQueryFunction((PetscObject)pc, "PCGPUGetSteps_C", &get));
+  if (get) PetscCall(get(pc, M));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 static PetscErrorCode FindPreconditioner(Solver *s)
 {
-  static const Preconditioner none = {.add = AddIdentity};
-  PetscErrorCode (*get)(PC, const Preconditioner **);
-  PetscBool is_none;
+  static const Preconditioner none = {0};
+  PetscBool                   is_none;
 
   PetscFunctionBegin;
-  s->M = NULL;
+  s->M       = NULL;
+  s->M_stamp = 0;
   if (s->calls_back_pc) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(PetscObjectQueryFunction((PetscObject)s->ksp->pc, "PCGPUGetSteps_C", &get));
-  if (get) PetscCall(get(s->ksp->pc, &s->M));
-  if (s->M && (s->M->space.exec != s->exec || s->M->space.rows != s->space.rows)) s->M = NULL;
-  if (s->M) s->space = s->M->space;
+  PetscCall(GetSteps(s->ksp->pc, &s->M));
+  if (s->M && (s->M->space.exec != s->place.exec || s->M->space.group != s->place.group)) s->M = NULL;
+  if (s->M) {
+    s->space   = s->M->space;
+    s->M_stamp = s->M->stamp;
+  }
   PetscCall(PetscObjectTypeCompare((PetscObject)s->ksp->pc, PCNONE, &is_none));
   if (is_none) s->M = &none;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StepsCheck(Solver *s)
+{
+  const Preconditioner *M;
+
+  PetscFunctionBegin;
+  if (!s->M_stamp) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(GetSteps(s->ksp->pc, &M));
+  PetscCheck(M && M->stamp == s->M_stamp, s->comm, PETSC_ERR_ARG_WRONGSTATE,
+             "The preconditioner was replaced or reset in mid-solve; only gpufgmres allows that, in its routine that "
+             "modifies the PC");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -41,10 +56,11 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
 
   PetscFunctionBegin;
   if (given) PetscCall(PetscObjectGetId((PetscObject)given, &id));
-  if (given && !given->remove && id == n->id && s->space.stamp == n->space_stamp && rows == n->basis.stride)
-    PetscFunctionReturn(PETSC_SUCCESS);
+  bool stale = !given || given->remove || id != n->id || s->space.stamp != n->space_stamp || rows != n->basis.stride;
+  if (given) PetscCall(GroupAgree(s->place.group, &stale));
+  if (!stale) PetscFunctionReturn(PETSC_SUCCESS);
   ArenaClear(&n->arena);
-  *n = (NullSpace){.arena = {.exec = s->exec}, .on_host = given && given->remove ? given : NULL};
+  *n = (NullSpace){.arena = {.exec = s->place.exec}, .on_host = given && given->remove ? given : NULL};
   if (!given || given->remove) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatNullSpaceGetVecs(given, &constant, &vectors, &vector));
   PetscCall(VecGetSize(s->ksp->vec_rhs, &N));
@@ -52,10 +68,10 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
   PetscCall(DeviceNew(&n->arena, n->count * rows, &n->basis.vectors));
   PetscCall(DeviceNew(&n->arena, n->count, &n->coefficients));
   PetscCall(DeviceNew(&n->arena, 1, &count));
-  PetscCall(Upload(s->exec, count, &n->count, 1));
+  PetscCall(Upload(s->place.exec, count, &n->count, 1));
   for (PetscInt k = 0; k < vectors; k++) PetscCall(VectorLoad(&s->space, vector[k], n->basis.vectors + k * rows));
   if (constant)
-    PetscCall(Run(s->exec, Fill, s->space.rows, .to = n->basis.vectors + vectors * rows,
+    PetscCall(Run(s->place.exec, Fill, s->space.rows, .to = n->basis.vectors + vectors * rows,
                   .value = 1 / PetscSqrtReal((PetscReal)N)));
   n->basis.stride = rows;
   n->basis.count  = count;
@@ -71,10 +87,11 @@ static PetscBool Transposes(const Solver *s, bool flip)
 
 PetscErrorCode StepsPrepare(Solver *s)
 {
-  KSP       ksp = s->ksp;
-  PetscInt  rows, columns, b_rows, x_rows;
+  KSP      ksp = s->ksp;
+  PetscInt rows, columns, b_rows, x_rows, pc_rows;
+
   PetscBool assembled;
-  Mat       A;
+  Mat       A, held = NULL;
 
   PetscFunctionBegin;
   PetscCall(PCGetOperators(ksp->pc, &A, NULL));
@@ -85,17 +102,20 @@ PetscErrorCode StepsPrepare(Solver *s)
              "Local sizes differ: the matrix is %" PetscInt_FMT " by %" PetscInt_FMT ", b has %" PetscInt_FMT
              " entries and x has %" PetscInt_FMT,
              rows, columns, b_rows, x_rows);
-  s->space = (Space){.exec = s->exec, .order = IDENTITY};
-  PetscCall(LocalCount("rows", rows, &s->space.rows));
+  PetscCall(MatGetLocalSize(ksp->pc->pmat, &pc_rows, NULL));
+  PetscCheck(pc_rows == rows, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
+             "The two matrices have %" PetscInt_FMT " and %" PetscInt_FMT " rows on this rank", rows, pc_rows);
+  PetscCall(SpaceCreate(&s->place, rows, &s->space));
   PetscCall(FindPreconditioner(s));
   PetscCall(MatAssembled(A, &assembled));
   PetscCall(MirrorReads(A, &s->A_on_device));
   PetscCheck(assembled || !s->A_on_device, s->comm, PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
-  if (!s->A_on_device) PetscCall(OperatorDestroy(&s->A));
+  if (s->A_on_device) PetscCall(GatheredUpdate(s->place.group, A, PETSC_FALSE, &s->gathered, &held));
+  else PetscCall(OperatorDestroy(&s->A));
   for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
     const PetscBool transposed = Transposes(s, flip);
     MatNullSpace    given      = NULL;
-    if (s->A_on_device) PetscCall(OperatorUpdate(&s->A, A, &s->space, s->settings.format, transposed));
+    if (s->A_on_device) PetscCall(OperatorUpdate(&s->A, held, &s->space, s->settings.format, transposed));
     if (ksp->pc_side == PC_LEFT) PetscCall((transposed ? MatGetTransposeNullSpace : MatGetNullSpace)(A, &given));
     PetscCall(UpdateNullSpace(s, given, &s->null_space[flip]));
   }
@@ -116,6 +136,7 @@ PetscErrorCode StepsDestroy(Solver *s)
     *n = (NullSpace){0};
   }
   PetscCall(OperatorDestroy(&s->A));
+  PetscCall(GatheredRelease(&s->gathered));
   PetscCall(VecDestroy(&s->in));
   PetscCall(VecDestroy(&s->out));
   PetscCall(VecDestroy(&s->shown));
@@ -157,6 +178,7 @@ static PetscErrorCode CallPetsc(Program *program, void *args)
     break;
   case CALL_NULL_SPACE: PetscCall(MatNullSpaceRemove(call->null_space, s->out)); break;
   }
+  PetscCall(StepsCheck(s));
   PetscCall(VectorLoad(&s->space, s->out, call->out));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -167,7 +189,7 @@ static PetscErrorCode AddCall(Program *program, Call call, Apply apply)
   call.in  = apply.v.in;
   call.out = apply.v.out;
   PetscCall(AddUpdate(program, call.s->space.rows, &apply));
-  PetscCall(ProgramCall(program, AFTER_ALL, CallPetsc, &call, sizeof call));
+  PetscCall(ProgramCall(program, AFTER_ALL_TOGETHER, CallPetsc, &call, sizeof call));
   PetscCall(AddOutputSums(program, call.s->space.rows, apply));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -183,6 +205,7 @@ PetscErrorCode AddA(Solver *s, Program *program, bool flip, Apply apply)
 
 static PetscErrorCode AddPC(Solver *s, Program *program, ApplyMode mode, Apply apply)
 {
+  if (s->M && !s->M->add) return AddDiagonal(program, s->space.rows, NULL, 1, apply);
   if (s->M) return s->M->add(s->ksp->pc, program, mode, apply);
   return AddCall(program, (Call){.s = s, .callee = CALL_PC, .mode = mode}, apply);
 }
@@ -268,5 +291,5 @@ PetscErrorCode AddCorrection(Solver *s, Program *program, Scalar *correction, Sc
 
 PetscErrorCode AddScalarStep(Solver *s, Program *program, ScalarId function)
 {
-  return AddSettle(program, s->comm, function, s->state);
+  return AddSettle(program, s->place.sums, function, s->state);
 }

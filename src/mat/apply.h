@@ -15,8 +15,9 @@ typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode
 
 /* The plugin's PCs hand this out through the composed function PCGPUGetSteps_C. */
 typedef struct {
-  Space space;
-  PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply);
+  Space      space;
+  PetscInt64 stamp; /* of the set-up; steps taken before another are void */
+  PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply); /* null for the identity */
   /* Nonzero if it has traded convergence for speed and can take that back: the iterations without progress after
      which a solver should ask. */
   int patience;

@@ -26,6 +26,22 @@ PetscErrorCode MirrorReads(Mat A, PetscBool *reads)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode MirrorRequire(Mat A)
+{
+  PetscBool reads, converts, assembled;
+
+  PetscFunctionBegin;
+  PetscCall(MirrorReads(A, &reads));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &converts, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL, ""));
+  PetscCheck(reads || converts, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
+             "This preconditioner needs the matrix's entries, which type %s does not give; pass an assembled second "
+             "matrix to KSPSetOperators()",
+             ((PetscObject)A)->type_name);
+  PetscCall(MatAssembled(A, &assembled));
+  PetscCheck(assembled, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode GetCoupling(Mat A, Mat *coupling, const PetscInt **ghost, PetscInt *ghost_bs)
 {
   Kind kind;
@@ -39,11 +55,17 @@ static PetscErrorCode GetCoupling(Mat A, Mat *coupling, const PetscInt **ghost, 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode MirrorCoupling(Mat A, Mat *coupling)
+{
+  const PetscInt *ghost;
+  PetscInt        ghost_bs;
+
+  return GetCoupling(A, coupling, &ghost, &ghost_bs);
+}
+
 PetscErrorCode MatVersionGet(Mat A, MatVersion *version)
 {
   PetscObjectState own, coupling;
-  const PetscInt  *ghost;
-  PetscInt         ghost_bs;
   PetscBool        has_parts;
   Mat              part;
 
@@ -55,7 +77,7 @@ PetscErrorCode MatVersionGet(Mat A, MatVersion *version)
   if (!has_parts) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatGetDiagonalBlock(A, &part));
   PetscCall(PetscObjectStateGet((PetscObject)part, &own));
-  PetscCall(GetCoupling(A, &part, &ghost, &ghost_bs));
+  PetscCall(MirrorCoupling(A, &part));
   PetscCall(PetscObjectStateGet((PetscObject)part, &coupling));
   version->parts = own + coupling;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -148,8 +170,8 @@ static PetscErrorCode ReadPattern(Mirror *m, Mat part, Kind kind, const PetscInt
   PetscCall(CsrAllocate(&m->pattern, A));
   PetscCall(UploadIndices(exec, A->start, start, A->rows ? A->rows + 1 : 0));
   PetscCall(UploadIndices(exec, A->column, column, A->entries));
-  m->blocks           = *A;
-  m->petsc_has_blocks = A->bs > 1 ? PETSC_TRUE : PETSC_FALSE;
+  m->blocks = *A;
+
   if (kind == KIND_SBAIJ) PetscCall(CsrDerive(&m->pattern, 1, A, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED, &m->blocks));
   if (kind == KIND_AIJ && m->part == MIRROR_OWN) PetscCall(FindBlocks(m, (int)bs, start, column));
   m->stamp = NewStamp();
@@ -266,15 +288,9 @@ static PetscErrorCode Read(Mirror *m, Mat A, Mat part, PetscBool same_pattern)
 /* Dense and sliced matrices go by way of AIJ, where their pattern can change with their values. */
 static PetscErrorCode ReadConverted(Mirror *m, Mat A)
 {
-  PetscBool converts;
-  Mat       part, converted;
+  Mat part, converted;
 
   PetscFunctionBegin;
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &converts, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL, ""));
-  PetscCheck(converts, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
-             "This preconditioner needs the matrix's entries, which type %s does not give; pass an assembled second "
-             "matrix to KSPSetOperators()",
-             ((PetscObject)A)->type_name);
   PetscCall(MatGetDiagonalBlock(A, &part));
   PetscCall(MatConvert(part, MATSEQAIJ, MAT_INITIAL_MATRIX, &converted));
   const PetscErrorCode error = Read(m, A, converted, PETSC_FALSE);
@@ -307,14 +323,11 @@ PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
 {
   MatVersion       version;
   PetscObjectState nonzero_state;
-  PetscBool        assembled, reads;
-  const PetscInt  *ghost;
-  PetscInt         ghost_bs;
+  PetscBool        reads;
   Mat              sequential;
 
   PetscFunctionBegin;
-  PetscCall(MatAssembled(A, &assembled));
-  PetscCheck(assembled, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
+  PetscCall(MirrorRequire(A));
   PetscCall(Attach(exec, A, part, mirror));
   Mirror *m = *mirror;
   PetscCall(MatVersionGet(A, &version));
@@ -325,7 +338,7 @@ PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
   if (!reads) PetscCall(ReadConverted(m, A));
   else {
     if (part == MIRROR_OWN) PetscCall(MatGetDiagonalBlock(A, &sequential));
-    else PetscCall(GetCoupling(A, &sequential, &ghost, &ghost_bs));
+    else PetscCall(MirrorCoupling(A, &sequential));
     PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state ? PETSC_TRUE : PETSC_FALSE));
   }
   m->version       = version;

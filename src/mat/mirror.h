@@ -28,11 +28,14 @@ struct Mirror {
   Arena            pattern, values;
   Csr              stored;          /* as PETSc holds it: for SBAIJ, the upper triangle */
   Csr              blocks, scalars; /* whole; the scalar pattern is made on demand */
-  PetscBool        petsc_has_blocks;
 };
 
 /* Whether the matrix is AIJ, BAIJ or SBAIJ, in any variant. */
 PetscErrorCode MirrorReads(Mat A, PetscBool *reads);
+/* Refuses a matrix whose entries cannot be had, even by conversion, or are not assembled. */
+PetscErrorCode MirrorRequire(Mat A);
+/* The sequential matrix that holds a rank's entries in other ranks' columns, for MPIAIJ and MPIBAIJ. */
+PetscErrorCode MirrorCoupling(Mat A, Mat *coupling);
 /* The global column of each scalar column of the coupling part. */
 PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost);
 

@@ -20,7 +20,8 @@ static PetscErrorCode PlaceList(Orientation *o, const Space *space, const int *r
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode LayOutCoupling(Orientation *o, const Halo *halo, const Space *space, const Csr *coupling)
+/* Stores the rows of `remote` that are not empty. */
+static PetscErrorCode LayOutRemote(Orientation *o, const Space *space, const Csr *remote)
 {
   Exec *exec = space->exec;
   int  *row, *listed, count = 0;
@@ -28,7 +29,7 @@ static PetscErrorCode LayOutCoupling(Orientation *o, const Halo *halo, const Spa
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
   PetscCall(HostNew(&scratch, space->rows + 1, &row));
-  PetscCall(Download(exec, row, coupling->start, space->rows + 1));
+  PetscCall(Download(exec, row, remote->start, space->rows + 1));
   for (int i = 0, first = 0; i < space->rows; i++) {
     const int last = row[i + 1];
     if (last > first) row[count++] = i;
@@ -36,33 +37,33 @@ static PetscErrorCode LayOutCoupling(Orientation *o, const Halo *halo, const Spa
   }
   PetscCall(DeviceNew(&o->arena, count, &listed));
   PetscCall(Upload(exec, listed, row, count));
+  PetscCall(DeviceFilled(&o->arena, space->rows, 0, &o->unfinished));
   PetscCall(PlaceList(o, space, row, count, o->unfinished, &o->remote_rows));
-  PetscCall(PlaceList(o, space, halo->shared_row, halo->shared, NULL, &o->sent_rows));
-  PetscCall(DeviceNew(&o->arena, halo->ghosts, &o->arrived));
+  PetscCall(DeviceNew(&o->arena, remote->columns, &o->arrived));
   PetscCall(
-    StorageCreate(exec, coupling, (Selection){.rows = count, .row_list = listed}, (StorageChoices){0}, &o->remote));
+    StorageCreate(exec, remote, (Selection){.rows = count, .row_list = listed}, (StorageChoices){0}, &o->remote));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode LayOutTransposedCoupling(Orientation *o, const Halo *halo, const Space *space,
-                                               const Csr *transposed)
+/* The transpose of the matrix that copies rows to their slots. */
+static PetscErrorCode LayOutSlotSums(Orientation *o, const Halo *halo, const Space *space)
 {
-  Exec     *exec  = space->exec;
-  const int n     = halo->shared;
-  Csr       empty = {.rows = n, .columns = n, .bs = 1}, identity;
+  const int slots = halo->slot.values;
+  Csr       S     = {.rows = slots, .columns = space->rows, .entries = slots, .bs = 1};
+  int      *start;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, exec);
-  PetscCall(StorageCreate(exec, transposed, (Selection){.rows = halo->ghosts, .column_order = space->order},
-                          (StorageChoices){0}, &o->sending));
-  PetscCall(CsrAllocate(&scratch, &empty));
-  PetscCall(CsrDerive(&scratch, 1, &empty, IDENTITY, KEEP_DIRECT | KEEP_DIAGONAL, &identity));
-  PetscCall(DeviceNew(&scratch, n, &identity.value));
-  PetscCall(Run(exec, Fill, n, .to = identity.value, .value = 1));
-  PetscCall(StorageCreate(exec, &identity, (Selection){.rows = n}, (StorageChoices){0}, &o->remote));
-  PetscCall(StorageFill(&o->remote, &identity));
-  PetscCall(PlaceList(o, space, halo->shared_row, n, o->unfinished, &o->remote_rows));
-  PetscCall(DeviceNew(&o->arena, n, &o->arrived));
+  SCRATCH(scratch, space->exec);
+  PetscCall(HostNew(&scratch, slots + 1, &start));
+  for (int k = 0; k <= slots; k++) start[k] = k;
+  PetscCall(CsrAllocate(&scratch, &S));
+  PetscCall(DeviceNew(&scratch, slots, &S.value));
+  PetscCall(Upload(space->exec, S.start, start, slots + 1));
+  PetscCall(Upload(space->exec, S.column, halo->slot_row, slots));
+  PetscCall(Run(space->exec, Fill, slots, .to = S.value, .value = 1));
+  PetscCall(CsrTranspose(&scratch, &S, &S));
+  PetscCall(LayOutRemote(o, space, &S));
+  PetscCall(StorageFill(&o->remote, &S));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -73,12 +74,15 @@ static PetscErrorCode UpdateCoupling(Operator *op, const Space *space, PetscBool
 
   PetscFunctionBegin;
   SCRATCH(scratch, space->exec);
-
   PetscCall(MirrorView(op->coupling, PETSC_FALSE, &coupling));
   if (transposed) PetscCall(CsrTranspose(&scratch, &coupling, &coupling));
-  if (anew) {
-    PetscCall(DeviceFilled(&o->arena, space->rows, 0, &o->unfinished));
-    PetscCall((transposed ? LayOutTransposedCoupling : LayOutCoupling)(o, &op->halo, space, &coupling));
+  if (anew && transposed) {
+    PetscCall(StorageCreate(space->exec, &coupling, (Selection){.rows = coupling.rows, .column_order = space->order},
+                            (StorageChoices){0}, &o->sending));
+    PetscCall(LayOutSlotSums(o, &op->halo, space));
+  } else if (anew) {
+    PetscCall(PlaceList(o, space, op->halo.slot_row, op->halo.slot.values, NULL, &o->sent_rows));
+    PetscCall(LayOutRemote(o, space, &coupling));
   }
   PetscCall(StorageFill(transposed ? &o->sending : &o->remote, &coupling));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -158,10 +162,11 @@ static PetscErrorCode AddStored(Program *program, const Storage *storage, Sums s
 
 PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply)
 {
-  const Orientation *o    = &op->orientation[transposed ? 1 : 0];
-  const Halo        *halo = &op->halo;
-  const int          rows = o->own.packing.selection.rows * o->own.packing.to.bs;
-  const Sums         sums = SUMS(apply.dot, apply.out_norm2);
+  const Orientation *o        = &op->orientation[transposed ? 1 : 0];
+  const Halo        *halo     = &op->halo;
+  const HaloSide    *arriving = transposed ? &halo->slot : &halo->ghost;
+  const int          rows     = o->own.packing.selection.rows * o->own.packing.to.bs;
+  const Sums         sums     = SUMS(apply.dot, apply.out_norm2);
 
   PetscFunctionBegin;
   PetscCall(AddUpdate(program, rows, &apply));
@@ -172,16 +177,17 @@ PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transp
   }
   if (transposed)
     PetscCall(
-      AddStored(program, &o->sending, NO_SUMS, (ProductArgs){.v = {.in = apply.v.in, .out = halo->ghost_values}}));
+      AddStored(program, &o->sending, NO_SUMS, (ProductArgs){.v = {.in = apply.v.in, .out = halo->ghost.value}}));
   else
-    PetscCall(AddKernel(program, Gather, halo->shared, NO_SUMS, .from = apply.v.in, .to = halo->shared_values,
+    PetscCall(AddKernel(program, Gather, halo->slot.values, NO_SUMS, .from = apply.v.in, .to = halo->slot.value,
                         .map = o->sent_rows, .bs = 1));
   PetscCall(ProgramMark(program));
   PetscCall(AddStored(program, &o->own, sums, (ProductArgs){.v = apply.v, .unfinished = o->unfinished}));
   PetscCall(AddHaloExchange(program, halo, transposed));
-  PetscCall(AddKernel(program, Gather, transposed ? halo->shared : halo->ghosts, NO_SUMS,
-                      .from = transposed ? halo->shared_values : halo->ghost_values, .to = o->arrived));
-  apply.v.in = o->arrived;
+  /* Rows read a value many times, which would be slow across the bus. */
+  if (!halo->on_device)
+    PetscCall(AddKernel(program, Gather, arriving->values, NO_SUMS, .from = arriving->value, .to = o->arrived));
+  apply.v.in = halo->on_device ? arriving->value : o->arrived;
   PetscCall(AddStored(program, &o->remote, sums, (ProductArgs){.v = apply.v, .adds_to = o->remote_rows}));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -6,7 +6,7 @@
 #include "mat/storage.h"
 
 /* A or its transpose. While the rank's own block is multiplied, values travel; `remote` then adds what they bring.
-   For A that is the coupling part. The transpose sends the coupling part's product and adds it by an identity. */
+   For A that is the coupling part. The transpose sends the coupling part's product and adds up the slots. */
 typedef struct {
   Storage    own, sending, remote;
   Arena      arena;

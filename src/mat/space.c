@@ -6,16 +6,27 @@ PetscInt64 NewStamp(void)
   return ++last;
 }
 
-PetscErrorCode LocalCount(const char *what, PetscInt64 count, int *narrow)
+PetscErrorCode SpaceCreate(const Place *place, PetscInt local, Space *space)
 {
-  /* Kernels round counts up to whole warps and slices. */
-  const int limit = INT32_MAX - 1024;
+  PetscFunctionBegin;
+  *space = (Space){.exec = place->exec, .group = place->group, .order = {.bs = 1}};
+  if (place->group) PetscCall(GroupCount(place->group, "rows", local, &space->rows));
+  else PetscCall(LocalCount("rows", local, &space->rows));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The buffer is kept, as fresh pages would cost more than the copy. */
+static PetscErrorCode PrepareBuffer(Group *group, PetscInt local)
+{
+  int total;
 
   PetscFunctionBegin;
-  PetscCheck(count <= limit, PETSC_COMM_SELF, PETSC_ERR_SUP,
-             "This rank has %" PetscInt64_FMT " %s and kspgpu holds at most %d on a rank; use more ranks", count, what,
-             limit);
-  *narrow = (int)count;
+  PetscCall(GroupCount(group, "rows", local, &total));
+  if ((size_t)total <= group->buffer_room) PetscFunctionReturn(PETSC_SUCCESS);
+  group->buffer_room = 0;
+  PetscCall(PetscFree(group->buffer));
+  PetscCall(PetscMalloc1(total, &group->buffer));
+  group->buffer_room = (size_t)total;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -26,7 +37,7 @@ static PetscErrorCode LivesOnGpu(const Space *space, Vec v, PetscBool *on_gpu)
   PetscFunctionBegin;
   PetscCall(PetscObjectTypeCompareAny((PetscObject)v, on_gpu, VECSEQCUDA, VECMPICUDA, ""));
   PetscCall(VecBoundToCPU(v, &bound));
-  if (bound || space->exec->is_host || !space->rows) *on_gpu = PETSC_FALSE;
+  if (bound || space->group || space->exec->is_host || !space->rows) *on_gpu = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -35,20 +46,26 @@ static PetscErrorCode Renumbered(const Space *space, const int *map, const void 
   return Run(space->exec, Gather, space->rows, .from = from, .to = to, .map = map, .bs = space->order.bs);
 }
 
-static PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, Scalar *to)
+static PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, PetscInt local, Scalar *to)
 {
   Scalar *arrived = to;
 
   PetscFunctionBegin;
   SCRATCH(scratch, space->exec);
+  if (space->group) {
+    PetscCall(PrepareBuffer(space->group, local));
+    PetscCall(GroupJoin(space->group, MPIU_SCALAR, from, (int)local, space->group->buffer));
+    from = space->group->buffer;
+  }
   if (space->order.source) PetscCall(DeviceNew(&scratch, space->rows, &arrived));
   PetscCall(Upload(space->exec, arrived, from, space->rows));
   if (space->order.source) PetscCall(Renumbered(space, space->order.source, arrived, to));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode StoreToHost(const Space *space, const Scalar *from, PetscScalar *to)
+static PetscErrorCode StoreToHost(const Space *space, const Scalar *from, PetscScalar *to, PetscInt local)
 {
+  Group  *group   = space->group;
   Scalar *ordered = NULL;
 
   PetscFunctionBegin;
@@ -57,7 +74,11 @@ static PetscErrorCode StoreToHost(const Space *space, const Scalar *from, PetscS
     PetscCall(DeviceNew(&scratch, space->rows, &ordered));
     PetscCall(Renumbered(space, space->order.position, from, ordered));
   }
-  PetscCall(Download(space->exec, to, ordered ? ordered : from, space->rows));
+  if (group) PetscCall(PrepareBuffer(group, local));
+  PetscCall(Download(space->exec, group ? group->buffer : to, ordered ? ordered : from, space->rows));
+  if (group)
+    PetscCallMPI(MPI_Scatterv(group->buffer, group->count, group->offset, MPIU_SCALAR, to, (int)local, MPIU_SCALAR, 0,
+                              group->members));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -74,10 +95,12 @@ static PetscErrorCode WithPetscs(const Space *space, const void *petscs, const i
 PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to)
 {
   const PetscScalar *array;
+  PetscInt           local;
   PetscBool          on_gpu;
   PetscErrorCode     error;
 
   PetscFunctionBegin;
+  PetscCall(VecGetLocalSize(from, &local));
   PetscCall(LivesOnGpu(space, from, &on_gpu));
   if (on_gpu) {
     PetscCall(VecGetArrayReadAndMemType(from, &array, NULL));
@@ -86,7 +109,7 @@ PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to)
   } else {
     PetscCall(VecGetArrayRead(from, &array));
     PetscCall(EventBegin(EVENT_VEC_TO_DEVICE));
-    error = LoadFromHost(space, array, to);
+    error = LoadFromHost(space, array, local, to);
     PetscCall(EventEnd(EVENT_VEC_TO_DEVICE));
     PetscCall(VecRestoreArrayRead(from, &array));
   }
@@ -97,10 +120,12 @@ PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to)
 PetscErrorCode VectorStore(const Space *space, const Scalar *from, Vec to)
 {
   PetscScalar   *array;
+  PetscInt       local;
   PetscBool      on_gpu;
   PetscErrorCode error;
 
   PetscFunctionBegin;
+  PetscCall(VecGetLocalSize(to, &local));
   PetscCall(LivesOnGpu(space, to, &on_gpu));
   if (on_gpu) {
     PetscCall(VecGetArrayWriteAndMemType(to, &array, NULL));
@@ -109,7 +134,7 @@ PetscErrorCode VectorStore(const Space *space, const Scalar *from, Vec to)
   } else {
     PetscCall(VecGetArrayWrite(to, &array));
     PetscCall(EventBegin(EVENT_VEC_TO_HOST));
-    error = StoreToHost(space, from, array);
+    error = StoreToHost(space, from, array, local);
     PetscCall(EventEnd(EVENT_VEC_TO_HOST));
     PetscCall(VecRestoreArrayWrite(to, &array));
   }

@@ -1,9 +1,10 @@
 /* A rank's part of a vector as the device holds it: in the order that the preconditioner eliminates. */
 #pragma once
-#include "exec/exec.h"
+#include "comm/place.h"
 
 typedef struct {
   Exec      *exec;
+  Group     *group; /* if there is one, the leader has all its rows, and moving a vector takes all members */
   int        rows;
   Order      order;
   PetscInt64 stamp; /* tells one order from another; 0 for PETSc's own */
@@ -12,8 +13,8 @@ typedef struct {
 /* A number not returned before. */
 PetscInt64 NewStamp(void);
 
-/* Refuses a local size that 32-bit indices cannot hold. */
-PetscErrorCode LocalCount(const char *what, PetscInt64 count, int *narrow);
+/* In PETSc's order, for vectors with `local` entries on this rank. */
+PetscErrorCode SpaceCreate(const Place *place, PetscInt local, Space *space);
 
 /* A Vec that lives on the GPU stays there. */
 PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to);

@@ -7,16 +7,48 @@ void PCBaseInvalidate(PC pc)
 
 PetscErrorCode PCBaseFail(PC pc, PetscInt row)
 {
-  PCBase  *base = pc->data;
-  PetscInt first;
+  PCBase     *base = pc->data;
+  PetscLayout layout;
 
   PetscFunctionBegin;
-  PetscCall(MatGetOwnershipRange(pc->pmat, &first, NULL));
-  base->failed_row = first + row;
+  PetscCall(MatGetLayouts(pc->pmat, &layout, NULL));
+  base->failed_row = GroupGlobalRow(base->place.group, layout, row);
   pc->failedreason = PC_FACTOR_NUMERIC_ZEROPIVOT;
   PetscCall(PetscInfo(pc, "Zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
   PetscCheck(!pc->erroriffailure, PETSC_COMM_SELF, PETSC_ERR_MAT_LU_ZRPVT, "Zero pivot in row %" PetscInt_FMT,
              base->failed_row);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Under -kspgpu_exact the factors are those of each rank's block, wherever they are made. */
+PetscErrorCode PCBaseMatrix(PC pc, Mat *matrix)
+{
+  PCBase *base = pc->data;
+
+  return GatheredUpdate(base->place.group, pc->pmat, base->settings.exact, &base->gathered, matrix);
+}
+
+static PetscErrorCode FindPlace(PC pc)
+{
+  static PetscBool advised;
+  PCBase          *base     = pc->data;
+  Settings         settings = base->settings;
+  const char      *prefix   = ((PetscObject)pc)->prefix;
+  PetscMPIInt      size;
+
+  PetscFunctionBegin;
+  if (base->keeps_rows) settings.gather = GATHER_NO;
+  PetscCall(PlaceAcquire((PetscObject)pc, pc->pmat, &settings, &base->place));
+  PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)pc), &size));
+  const bool crowded  = base->place.exec->crowded || (settings.pretended_gpu >= 0 && this_process.node_size > 1);
+  const bool is_block = size == 1 && prefix && strstr(prefix, "sub_");
+  if (!is_block || !crowded || advised || this_process.node_rank || settings.gather == GATHER_NO)
+    PetscFunctionReturn(PETSC_SUCCESS);
+  advised = PETSC_TRUE;
+  PetscCall(PetscFPrintf(
+    PETSC_COMM_SELF, PETSC_STDERR,
+    "kspgpu: inside bjacobi or asm, ranks that share a GPU take turns on it; -pc_type %s alone is the fast way\n",
+    ((PetscObject)pc)->type_name));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -30,18 +62,18 @@ PetscErrorCode PCBaseSetUp(PC pc)
   base->failed_row = -1;
   base->ready      = PETSC_FALSE;
   PetscCall(PCIsFused(pc, &base->fused));
-  if (!base->exec) PetscCall(ExecAcquire(PetscObjectComm((PetscObject)pc), &base->settings, &base->exec));
+  if (!base->place.exec) PetscCall(FindPlace(pc));
   PetscCall(MatGetLocalSize(pc->pmat, &rows, &columns));
   PetscCheck(rows == columns, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
              "%s needs a square block on each rank, not %" PetscInt_FMT " by %" PetscInt_FMT,
              ((PetscObject)pc)->type_name, rows, columns);
   ArenaClear(&base->vectors);
-  base->vectors.exec = base->exec;
+  base->vectors.exec = base->place.exec;
   base->in = base->out = NULL;
-  base->steps.space    = (Space){.exec = base->exec, .order = {.bs = 1}};
-  PetscCall(LocalCount("rows", rows, &base->steps.space.rows));
+  PetscCall(SpaceCreate(&base->place, rows, &base->steps.space));
   PetscCall(base->kind->setup(pc));
-  base->ready = PETSC_TRUE;
+  base->steps.stamp = NewStamp();
+  base->ready       = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -85,7 +117,7 @@ static PetscErrorCode ApplyToVec(PC pc, ApplyMode mode, Vec x, Vec y)
   if (!base->in) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->in));
   if (!base->out) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->out));
   PetscCall(VectorLoad(&steps->space, x, base->in));
-  PetscCall(ProgramBegin(&base->program, base->exec, NULL));
+  PetscCall(ProgramBegin(&base->program, base->place.exec, NULL));
   PetscCall(AddSteps(pc, &base->program, mode, (Apply){.v = {.in = base->in, .out = base->out}}));
   PetscCall(ProgramRun(&base->program));
   PetscCall(VectorStore(&steps->space, base->out, y));
@@ -134,14 +166,14 @@ static PetscErrorCode PCView_GPU(PC pc, PetscViewer viewer)
   PetscFunctionBegin;
   PetscCall(PetscObjectTypeCompare((PetscObject)viewer, PETSCVIEWERASCII, &ascii));
   if (!ascii) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(ExecView(base->exec, PetscObjectComm((PetscObject)pc), viewer));
+  PetscCall(PlaceView(&base->place, PetscObjectComm((PetscObject)pc), viewer));
   PetscCall(base->kind->view(pc, viewer));
   if (base->ready && base->failed_row >= 0)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  failed: zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode PCReset_GPU(PC pc)
+PetscErrorCode PCBaseReset(PC pc)
 {
   PCBase *base = pc->data;
 
@@ -150,7 +182,8 @@ static PetscErrorCode PCReset_GPU(PC pc)
   PetscCall(base->kind->reset(pc));
   ArenaClear(&base->vectors);
   PetscCall(ProgramDestroy(&base->program));
-  PetscCall(ExecRelease(&base->exec));
+  PetscCall(GatheredRelease(&base->gathered));
+  PetscCall(PlaceRelease(&base->place));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -161,7 +194,7 @@ static PetscErrorCode PCDestroy_GPU(PC pc)
   const PCKind *kind = ((PCBase *)pc->data)->kind;
 
   PetscFunctionBegin;
-  PetscCall(PCReset_GPU(pc));
+  PetscCall(PCBaseReset(pc));
 
   PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_FALSE));
   PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_FALSE));
@@ -185,7 +218,7 @@ PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind)
   pc->ops->applysymmetricright = PCApplySymmetricRight_GPU;
   pc->ops->setfromoptions      = PCSetFromOptions_GPU;
   pc->ops->view                = PCView_GPU;
-  pc->ops->reset               = PCReset_GPU;
+  pc->ops->reset               = PCBaseReset;
   pc->ops->destroy             = PCDestroy_GPU;
   PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_TRUE));
   PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_TRUE));

@@ -2,6 +2,7 @@
 #pragma once
 #include "base/compose.h"
 #include "mat/apply.h"
+#include "mat/gathered.h"
 
 typedef struct {
   const char *title;
@@ -18,7 +19,9 @@ typedef struct {
 typedef struct {
   const PCKind  *kind;
   Settings       settings;
-  Exec          *exec;
+  Place          place;
+  Gathered      *gathered;
+  PetscBool      keeps_rows; /* it cannot gather */
   Preconditioner steps;
   PetscBool      ready;      /* the last set-up ran to its end, though a pivot may have failed */
   PetscBool      fused;      /* it was set up for one of our solvers */
@@ -30,6 +33,9 @@ typedef struct {
 
 PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind);
 PetscErrorCode PCBaseSetUp(PC pc);
+PetscErrorCode PCBaseReset(PC pc);
+/* Collective. The matrix to set up from, whose diagonal block has the space's rows. */
+PetscErrorCode PCBaseMatrix(PC pc, Mat *matrix);
 /* Has the next use set the preconditioner up again, after a change of its options. */
 void PCBaseInvalidate(PC pc);
 /* SetName and GetName, for an option whose change calls for that. */

@@ -30,8 +30,8 @@ static PetscErrorCode Factorize(PC pc, FactorReport *report)
   Csr     factors = f->analysis.pattern;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->base.exec);
-  PetscCall(DiagonalRenew(&f->triangles.diagonal, f->base.exec, factors.rows, factors.bs));
+  SCRATCH(scratch, f->base.place.exec);
+  PetscCall(DiagonalRenew(&f->triangles.diagonal, f->base.place.exec, factors.rows, factors.bs));
   PetscCall(DeviceNew(&scratch, CsrValueCount(&factors), &factors.value));
   PetscCall(EventBegin(EVENT_FACTOR_NUMERIC));
   const PetscErrorCode error = FactorNumeric(pc, &factors, report);
@@ -49,7 +49,7 @@ static PetscErrorCode ReportFailure(PC pc, const FactorReport *report)
   int           block = row / bs;
 
   PetscFunctionBegin;
-  if (order->source) PetscCall(Download(f->base.exec, &block, order->source + row / bs, 1));
+  if (order->source) PetscCall(Download(f->base.place.exec, &block, order->source + row / bs, 1));
   PetscCall(PCBaseFail(pc, (PetscInt)block * bs + row % bs));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -71,6 +71,21 @@ static PetscErrorCode CheckOptions(PC pc)
 static int Patience(const Ordering *ordering)
 {
   return (int)PetscMin(PetscMax(150, 2 * (PetscInt64)ordering->levels), INT32_MAX);
+}
+
+static PetscErrorCode ReadMatrix(PC pc)
+{
+  Factor  *f = pc->data;
+  PetscInt bs;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetBlockSize(pc->pmat, &bs));
+  PetscCall(PetscObjectTypeCompareAny((PetscObject)pc->pmat, &f->petsc_has_blocks, MATSEQBAIJ, MATMPIBAIJ, MATSEQSBAIJ,
+                                      MATMPISBAIJ, ""));
+  if (bs == 1) f->petsc_has_blocks = PETSC_FALSE;
+  PetscCall(PCBaseMatrix(pc, &f->matrix));
+  PetscCall(MirrorUpdate(f->base.place.exec, f->matrix, MIRROR_OWN, &f->mirror));
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* A stock solver cannot start again if colours let it down, and on the host its extra iterations cost more than the
@@ -102,7 +117,7 @@ static PetscErrorCode SetUp(PC pc)
     PetscCall(GivenFactorsSetUp(pc));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
-  PetscCall(MirrorUpdate(f->base.exec, pc->pmat, MIRROR_OWN, &f->mirror));
+  PetscCall(ReadMatrix(pc));
   const bool anew = !pc->setupcalled || an->mirror_stamp != f->mirror->stamp || an->fused != f->base.fused;
   if (anew) f->verdict = COLORS_UNTRIED;
   PetscCall(MayColor(pc, &may_color));
@@ -147,6 +162,7 @@ static PetscErrorCode Reset(PC pc)
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(MirrorRelease(&f->mirror));
   PetscCall(GivenFactorsDrop(pc));
+  f->base.keeps_rows = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -50,6 +50,8 @@ typedef struct {
   PCBase        base;
   PetscBool     symmetric; /* gpuicc */
   FactorOptions options;
+  Mat           matrix;           /* what the mirror shows, during the set-up */
+  PetscBool     petsc_has_blocks; /* the PC's matrix is BAIJ or SBAIJ with real blocks */
   Mirror       *mirror;
   Verdict       verdict;
   Given         given;

@@ -26,14 +26,17 @@ PetscErrorCode GivenFactorsSet(PC pc, Mat L, Mat U)
     PetscCheck(size == 1, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG,
                "The factors must be sequential matrices, for this rank's diagonal block");
   }
-  if (!L != !f->given.matrix[0]) PCBaseInvalidate(pc);
+  if (!L != !f->given.matrix[0]) {
+    PCBaseInvalidate(pc);
+    PetscCall(PCBaseReset(pc));
+  }
   for (int k = 0; k < 2; k++) {
     PetscCall(PetscObjectReference((PetscObject)matrix[k]));
     PetscCall(MatDestroy(&f->given.matrix[k]));
     f->given.matrix[k] = matrix[k];
   }
-  if (!L) PetscCall(GivenFactorsDrop(pc));
-  f->base.ready = PETSC_FALSE;
+  f->base.keeps_rows = L ? PETSC_TRUE : PETSC_FALSE;
+  f->base.ready      = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -50,7 +53,7 @@ static PetscErrorCode Read(PC pc, Csr *view)
     PetscCheck(m == rows && n == rows, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
                "The factor %s is %" PetscInt_FMT " by %" PetscInt_FMT ", and this rank has %d rows", k ? "U" : "L", m,
                n, rows);
-    PetscCall(MirrorUpdate(f->base.exec, given->matrix[k], MIRROR_OWN, &given->mirror[k]));
+    PetscCall(MirrorUpdate(f->base.place.exec, given->matrix[k], MIRROR_OWN, &given->mirror[k]));
   }
   const PetscBool by_blocks = given->mirror[0]->blocks.bs == given->mirror[1]->blocks.bs ? PETSC_TRUE : PETSC_FALSE;
   for (int k = 0; k < 2; k++) PetscCall(MirrorView(given->mirror[k], by_blocks, &view[k]));
@@ -64,7 +67,7 @@ static PetscErrorCode Analyse(PC pc, const Csr *view)
   Csr       graph;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->base.exec);
+  SCRATCH(scratch, f->base.place.exec);
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(CsrDerive(&scratch, 2, view, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
   PetscCall(OrderingCreate(&an->arena, &graph, NULL, (Order){.bs = graph.bs}, ORDERING_NATURAL, &an->ordering));
@@ -78,7 +81,7 @@ PetscErrorCode GivenFactorsSetUp(PC pc)
 {
   Factor              *f     = pc->data;
   const Given         *given = &f->given;
-  Exec                *exec  = f->base.exec;
+  Exec                *exec  = f->base.place.exec;
   NormalizeFactorsArgs args  = {0};
   Csr                  view[2];
   Scalar              *inverse[2];

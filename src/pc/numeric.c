@@ -22,8 +22,7 @@ static Search PetscSearch(const Factor *f)
               .high = 1};
 
   /* PETSc's block factorizations shift nothing and refuse only an exact zero. */
-  if (f->mirror->petsc_has_blocks && !o->shift_given && !o->zero_pivot_given &&
-      (f->base.settings.exact || !f->symmetric)) {
+  if (f->petsc_has_blocks && !o->shift_given && !o->zero_pivot_given && (f->base.settings.exact || !f->symmetric)) {
     s.rule.exchanges_rows = o->pivots_in_blocks;
     return s;
   }
@@ -99,7 +98,7 @@ static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *repor
   const Factor   *f      = pc->data;
   const Analysis *an     = &f->analysis;
   const Csr      *F      = &args->factor;
-  Exec           *exec   = f->base.exec;
+  Exec           *exec   = f->base.place.exec;
   const double    length = (double)F->entries / Max(F->rows, 1);
   Launch          launch = {
              .kernel = KERNEL_Eliminate, .variant = F->bs > 1, .items = F->rows, .lanes = LanesFor(length * F->bs / 2)};
@@ -133,7 +132,7 @@ PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->base.exec);
+  SCRATCH(scratch, f->base.place.exec);
   PetscCall(DeviceNew(&scratch, bs > 1 ? (size_t)rows * bs * bs : 0, &args.spare));
   PetscCall(DeviceNew(&scratch, rows, &args.diagonal));
   PetscCall(DeviceNew(&scratch, rows, &args.floor));

@@ -13,14 +13,16 @@ static PetscErrorCode SetUp(PC pc)
 {
   PointBlock *p = pc->data;
   PetscInt    bs;
+  Mat         matrix;
   int         singular_row;
 
   PetscFunctionBegin;
   PetscCall(MatGetBlockSize(pc->pmat, &bs));
-  PetscCall(MirrorUpdate(p->base.exec, pc->pmat, MIRROR_OWN, &p->mirror));
-  PetscCall(DiagonalRenew(&p->diagonal, p->base.exec, p->base.steps.space.rows / (int)bs, (int)bs));
-  PetscCall(InvertDiagonalBlocks(p->base.exec, &p->mirror->blocks, (int)bs, PETSC_FALSE, p->diagonal.form[APPLY_PLAIN],
-                                 &singular_row));
+  PetscCall(PCBaseMatrix(pc, &matrix));
+  PetscCall(MirrorUpdate(p->base.place.exec, matrix, MIRROR_OWN, &p->mirror));
+  PetscCall(DiagonalRenew(&p->diagonal, p->base.place.exec, p->base.steps.space.rows / (int)bs, (int)bs));
+  PetscCall(InvertDiagonalBlocks(p->base.place.exec, &p->mirror->blocks, (int)bs, PETSC_FALSE,
+                                 p->diagonal.form[APPLY_PLAIN], &singular_row));
   if (singular_row >= 0) PetscCall(PCBaseFail(pc, singular_row));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -37,7 +37,7 @@ static PetscErrorCode GetBaseOrder(PC pc, Order *base)
   IS          rows, columns;
 
   PetscFunctionBegin;
-  PetscCall(MatGetDiagonalBlock(pc->pmat, &own));
+  PetscCall(MatGetDiagonalBlock(f->matrix, &own));
   PetscCall(MatGetOrdering(own, type, &rows, &columns));
   PetscCheck(rows && columns, PETSC_COMM_SELF, PETSC_ERR_SUP, "-pc_factor_mat_ordering_type %s gives no ordering",
              type);
@@ -60,7 +60,7 @@ static PetscBool WantsBlocks(const Factor *f)
   const FactorOptions *o      = &f->options;
   const Format         format = f->base.settings.format;
 
-  if (f->mirror->petsc_has_blocks) return PETSC_TRUE;
+  if (f->petsc_has_blocks) return PETSC_TRUE;
   if (o->shift_given || o->zero_pivot_given || !FormatHasBlocks(format)) return PETSC_FALSE;
   return !f->base.settings.exact || format == FORMAT_BSR ? PETSC_TRUE : PETSC_FALSE;
 }
@@ -84,7 +84,7 @@ static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
 {
   Factor     *f    = pc->data;
   Analysis   *an   = &f->analysis;
-  Exec       *exec = f->base.exec;
+  Exec       *exec = f->base.place.exec;
   const char *type = f->options.base_ordering;
   Order       base = {0};
   ValueSource source;
@@ -129,7 +129,7 @@ PetscErrorCode FactorForgetAnalysis(PC pc)
   Factor *f = pc->data;
 
   ArenaClear(&f->analysis.arena);
-  f->analysis = (Analysis){.arena = {.exec = f->base.exec}};
+  f->analysis = (Analysis){.arena = {.exec = f->base.place.exec}};
   return TrianglesClear(&f->triangles);
 }
 

@@ -76,20 +76,43 @@ static PetscErrorCode CreateResources(Exec *exec)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* A GPU that the program or PETSc already works on comes before the spread by rank. */
-static cudaError_t Connect(PetscInt wanted, int count, struct cudaDeviceProp *properties)
+/* A GPU that the program or PETSc already works on comes first. Otherwise neighbouring ranks, whose rows tend to be
+   neighbours too, take the same one. None of this creates a context. */
+static cudaError_t Choose(PetscInt wanted, int *count, int *device, struct cudaDeviceProp *properties)
 {
-  struct cudaFuncAttributes attributes;
-  CUcontext                 callers = NULL;
-  cudaError_t               error   = FindInDriver("cuCtxGetCurrent", (void *)&gpu.get_context);
+  CUcontext   callers = NULL;
+  cudaError_t error   = cudaGetDeviceCount(count);
 
+  if (!error) error = FindInDriver("cuCtxGetCurrent", (void *)&gpu.get_context);
   if (!error) error = FindInDriver("cuCtxSetCurrent", (void *)&gpu.set_context);
   if (error) return error;
   (void)gpu.get_context(&callers);
-  gpu.device = wanted >= 0 ? (int)wanted : this_process.node_rank % count;
-  if (wanted < 0 && callers) error = cudaGetDevice(&gpu.device);
-  if (!error) error = cudaGetDeviceProperties(properties, gpu.device);
-  if (!error) error = cudaSetDevice(gpu.device);
+  *device =
+    this_process.node_size > *count ? this_process.node_rank * *count / this_process.node_size : this_process.node_rank;
+  if (gpu.context) *device = gpu.device;
+  else if (wanted >= 0) *device = (int)PetscMin(wanted, *count);
+  else if (callers) error = cudaGetDevice(device);
+  return error ? error : cudaGetDeviceProperties(properties, *device);
+}
+
+PetscErrorCode CudaIdentify(PetscInt device, PetscBool *found, int *identity)
+{
+  struct cudaDeviceProp properties;
+  int                   count, chosen;
+
+  *found = Choose(device, &count, &chosen, &properties) ? PETSC_FALSE : PETSC_TRUE;
+  if (*found) *identity = Digest(&properties.uuid, sizeof properties.uuid);
+  else (void)cudaGetLastError();
+  return PETSC_SUCCESS;
+}
+
+static cudaError_t Connect(void)
+{
+  struct cudaFuncAttributes attributes;
+  CUcontext                 callers = NULL;
+
+  (void)gpu.get_context(&callers);
+  cudaError_t error = cudaSetDevice(gpu.device);
   if (!error) error = cudaFuncGetAttributes(&attributes, CudaSettleKernel());
   (void)gpu.get_context(&gpu.context);
   GpuLeave(&callers);
@@ -102,14 +125,14 @@ PetscErrorCode CudaOpen(Exec *exec, PetscInt device)
     .close = Close, .idle = GpuTrim, .allocate = GpuAllocate, .release = GpuRelease, .copy = GpuCopy, .set = GpuSet};
   struct cudaDeviceProp gpu_is = {0};
   int                   count = 0, kilohertz, driver = 0;
-  cudaError_t           error = cudaGetDeviceCount(&count);
+  cudaError_t           error = Choose(device, &count, &gpu.device, &gpu_is);
 
   PetscFunctionBegin;
   PetscCheck(CudaLayoutChecksum() == LAYOUT_CHECKSUM, PETSC_COMM_SELF, PETSC_ERR_PLIB,
              "The C and CUDA compilers lay out the kernels' arguments differently");
-  PetscCheck(error || device < count, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
+  PetscCheck(!count || device < count, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
              "-kspgpu_device %" PetscInt_FMT ", but the visible GPUs are numbered 0 to %d", device, count - 1);
-  if (!error) error = Connect(device, count, &gpu_is);
+  if (!error) error = Connect();
   (void)cudaGetLastError();
   (void)cudaDriverGetVersion(&driver);
 
@@ -126,6 +149,7 @@ PetscErrorCode CudaOpen(Exec *exec, PetscInt device)
   else {
     PetscCall(PetscSNPrintf(text, ROOM, "cuda, GPU %d (%s)", gpu.device, gpu_is.name));
     CallCuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, gpu.device));
+    exec->crowded       = this_process.node_sees_alike && this_process.node_size > count ? PETSC_TRUE : PETSC_FALSE;
     gpu.multiprocessors = gpu_is.multiProcessorCount;
     exec->threads       = gpu_is.multiProcessorCount * gpu_is.maxThreadsPerMultiProcessor;
     exec->level_bytes   = LEVEL_SECONDS * 2e3 * kilohertz * gpu_is.memoryBusWidth / 8;

@@ -15,7 +15,8 @@ PetscErrorCode GpuAllocate(Exec *exec, Memory memory, size_t bytes, void **point
     CallCuda(cudaMallocHost(pointer, bytes));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
-  const cudaError_t error = cudaMallocFromPoolAsync(pointer, bytes, gpu.pool, gpu.stream);
+  const cudaError_t error = memory == MEMORY_EXPORTED ? cudaMalloc(pointer, bytes)
+                                                      : cudaMallocFromPoolAsync(pointer, bytes, gpu.pool, gpu.stream);
   if (error != cudaSuccess) *pointer = NULL;
   if (error == cudaErrorMemoryAllocation) {
     (void)cudaGetLastError();
@@ -33,8 +34,11 @@ PetscErrorCode GpuRelease(Exec *exec, Memory memory, void *pointer)
   PetscFunctionBegin;
   (void)exec;
   ON_GPU();
-  if (memory == MEMORY_PINNED) CallCuda(cudaStreamSynchronize(gpu.stream));
-  CallCuda(memory == MEMORY_PINNED ? cudaFreeHost(pointer) : cudaFreeAsync(pointer, gpu.stream));
+  if (memory == MEMORY_DEVICE) CallCuda(cudaFreeAsync(pointer, gpu.stream));
+  else {
+    CallCuda(cudaStreamSynchronize(gpu.stream));
+    CallCuda(memory == MEMORY_PINNED ? cudaFreeHost(pointer) : cudaFree(pointer));
+  }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

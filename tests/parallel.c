@@ -1,0 +1,124 @@
+/* What several ranks send each other, and how they share out the GPUs. For four ranks. */
+#include "harness.h"
+
+static PetscErrorCode CountInSolve(Case c, const char *event, int its, int *count)
+{
+  static Outcome outcome;
+  int            before;
+
+  PetscFunctionBeginUser;
+  PetscCall(PushOptions("-ksp_max_it %d -ksp_rtol 0 -kspgpu_gather no -kspgpu_exact", its));
+  PetscCall(EventCount(event, &before));
+  PetscCall(Solve(c, true, &outcome));
+  PetscCall(EventCount(event, count));
+  PetscCall(PopOptions());
+  PetscCall(VecDestroy(&outcome.x));
+  EXPECT(outcome.its == its, "%s stopped after %d iterations", c.ksp, (int)outcome.its);
+  *count -= before;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The table in docs/parallel.md. */
+static PetscErrorCode AnIterationCostsWhatIsDocumented(void)
+{
+  static const char *const events[] = {"GPUAllreduce", "GPUHalo", "GPUVecToHost", "GPUVecToDevice"};
+  static const struct {
+    const char *ksp, *options;
+    int         count[4];
+  } costs[] = {{KSPCG, "", {2, 1}},
+               {KSPPIPECG, "", {1, 1}},
+               {KSPBCGS, "", {3, 2}},
+               {KSPBICG, "", {2, 2}},
+               {KSPGMRES, "", {2, 1}},
+               {KSPFGMRES, "", {2, 1}},
+               {KSPGMRES, REFINE(always), {3, 1}},
+               {KSPGMRES, REFINE(ifneeded), {4, 1}}};
+  Case c    = {.pc = PCILU};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.bs = 2, .type = MATBAIJ}, &c));
+  FOR_EACH (m, costs)
+    FOR_EACH (e, events) {
+      int few, more;
+      c.ksp        = costs[m].ksp;
+      c.options    = costs[m].options;
+      c.transposed = m % 2;
+      PetscCall(CountInSolve(c, events[e], 2, &few));
+      PetscCall(CountInSolve(c, events[e], 5, &more));
+      EXPECT(more - few == 3 * costs[m].count[e], "%s %s: %d of %s in three iterations", c.ksp, c.options, more - few,
+             events[e]);
+    }
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode OneGpuSolvesAsOneRankDoes(void)
+{
+  static Outcome outcome;
+  Case     c = {.ksp = KSPCG, .pc = PCICC, .ours = on_gpu ? "-kspgpu_device 0" : "-kspgpu_pretend_gpus 0"}, alone = c;
+  PetscInt its_alone;
+  int      before, after;
+  KSP      ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 30, .ny = 30, .partition = FIRST_RANK_EMPTY}, &c));
+  PetscCall(Open((Problem){.nx = 30, .ny = 30, .comm = PETSC_COMM_SELF}, &alone));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(EventCount("GPUAllreduce", &before));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(EventCount("GPUAllreduce", &after));
+  PetscCall(ExpectInView(ksp, "for itself and 1, 2, 3"));
+  PetscCall(ExpectSolved(alone, &its_alone));
+  EXPECT(outcome.its == its_alone && after == before, "%d iterations and %d all-reduces, and one rank took %d",
+         (int)outcome.its, after - before, (int)its_alone);
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&alone));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode TheViewShowsWhoSolvesForWhom(void)
+{
+  static Outcome outcome;
+  Case           c = {.ksp = KSPBCGS, .pc = PCILU, .ours = "-kspgpu_pretend_gpus 5,8,5,8"};
+  KSP            ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(ExpectInView(ksp, "for itself and 2\n"));
+  PetscCall(ExpectInView(ksp, "for itself and 3\n"));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The last rank's rows come second in its leader's, rank 0's. */
+static PetscErrorCode AGatheredFailureNamesTheGlobalRow(void)
+{
+  static Outcome outcome;
+  Case           c   = {.ksp = KSPBCGS, .pc = PCILU, .ours = "-kspgpu_pretend_gpus 0,1,1,0"};
+  const PetscInt row = 90;
+  KSP            ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+  PetscCall(MatZeroRows(c.A, !world_rank, &row, 0, NULL, NULL));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  EXPECT(outcome.reason == KSP_DIVERGED_PC_FAILED, "The solve ended with %s", KSPConvergedReasons[outcome.reason]);
+  PetscCall(ExpectInView(ksp, "zero pivot in row 90\n"));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestEntry parallel_tests[] = {TEST(OneGpuSolvesAsOneRankDoes),
+                                    TEST(AnIterationCostsWhatIsDocumented),
+                                    TEST(TheViewShowsWhoSolvesForWhom),
+                                    TEST(AGatheredFailureNamesTheGlobalRow),
+                                    {0}};
