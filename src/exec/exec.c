@@ -1,12 +1,12 @@
 #include "exec/backend.h"
 
-#define AS_SUMS(Name, order, variants, sums, helper) sums,
+#define AS_SUMS(Name, order, variants, sums, ...) sums,
 const int kernel_sums[KERNEL_COUNT] = {KERNELS(AS_SUMS)};
 
 /* Opened on first use and kept until PetscFinalize(). */
 static struct {
-  Exec      cuda, host[2];
-  PetscInt  device;
+  Exec cuda, host[2];
+
   PetscBool tried_cuda, said_no_gpu;
 } execs;
 
@@ -19,11 +19,11 @@ static PetscErrorCode TryCuda(const Settings *settings)
 #else
     PetscCall(PetscStrncpy(execs.cuda.description, "this build has no CUDA", sizeof execs.cuda.description));
 #endif
-    execs.device     = settings->device;
+
     execs.tried_cuda = PETSC_TRUE;
   }
-  PetscCheck(!execs.cuda.backend || settings->device == execs.device, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONGSTATE,
-             "-kspgpu_device cannot change once this process uses a GPU");
+  PetscCheck(!execs.cuda.backend || settings->device < 0 || settings->device == execs.cuda.device, PETSC_COMM_SELF,
+             PETSC_ERR_ARG_WRONGSTATE, "-kspgpu_device cannot change once this process uses a GPU");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -18,7 +18,7 @@ typedef struct {
   int            threads;     /* how many run at once; 1 where nothing is gained from independent rows */
   double         level_bytes; /* what memory could deliver while a row waits for another */
   const int    **signal;      /* see Settle */
-  int            users;
+  int            device, users;
 } Exec;
 
 /* Tells the GPU that this rank would use from the node's others, without starting anything on it. */

@@ -30,19 +30,23 @@ ROW Scalar Scaled(Scalar coefficient, const Scalar *vector, int i)
   return IsZero(coefficient) ? ZERO : coefficient * vector[i];
 }
 
+/* The prologue of the kernels that take an update: each term's whole coefficient, which is zero if it has no vector. */
+ROW void Coefficients(const Operands *v, Scalar *constant)
+{
+  UNROLL
+  for (int t = 0; t < 2; t++) {
+    const Term *term = v->update.term + t;
+    constant[t]      = !term->vector ? ZERO : (term->coefficient ? *term->coefficient : ONE) * (Real)term->factor;
+  }
+}
+
 ROW Scalar TakeInput(const Operands *v, Item item)
 {
-  Scalar value = (v->update.base ? v->update.base : v->in)[item.i];
-  if (v->update.base) {
-    UNROLL
-    for (int t = 0; t < 2; t++) {
-      const Term *term = v->update.term + t;
-      if (!term->vector) break;
-      value += Scaled((term->coefficient ? *term->coefficient : ONE) * (Real)term->factor, term->vector, item.i);
-    }
-    v->in[item.i] = value;
-  }
-  return value;
+  if (!v->update.base) return v->in[item.i];
+  const Scalar base    = v->update.base[item.i];
+  const Scalar first   = IsZero(item.constant[0]) ? ZERO : v->update.term[0].vector[item.i];
+  const Scalar second  = IsZero(item.constant[1]) ? ZERO : v->update.term[1].vector[item.i];
+  return v->in[item.i] = base + item.constant[0] * first + item.constant[1] * second;
 }
 
 ROW Scalar DotOperand(const Operands *v, int i)

@@ -6,13 +6,16 @@
 #include "kernels/scalar.h"
 
 typedef struct {
-  int      i;           /* the item, usually a row */
-  int      lane, lanes; /* this thread among those that share the item */
-  int      batch;       /* which group of sums, in a kernel that has several */
-  int      variant;     /* a compile-time constant: see kernels/table.h */
-  unsigned group, warp; /* thread masks of the item's lanes and of the warp's items */
-  Scalar  *sums;        /* this thread's share of the kernel's sums */
+  int           i;           /* the item, usually a row */
+  int           lane, lanes; /* this thread among those that share the item */
+  int           batch;       /* which group of sums, in a kernel that has several */
+  int           variant;     /* a compile-time constant: see kernels/table.h */
+  unsigned      group, warp; /* thread masks of the item's lanes and of the warp's items */
+  Scalar       *sums;        /* this thread's share of the kernel's sums */
+  const Scalar *constant;    /* what the kernel's prologue has worked out */
 } Item;
+
+enum { MAX_LANES = 32, MAX_CONSTANTS = 2 };
 
 /* A word that no finished computation stores: all bytes 0xFF, which as a Real is a NaN. */
 #if KSPGPU_SINGLE
@@ -38,7 +41,11 @@ ROW Real RealOf(RealBits bits)
 
 ROW bool LooksPending(Real v)
 {
+#if defined(__CUDACC__) && !KSPGPU_SINGLE
+  return __double2hiint(v) == -1;
+#else
   return (uint32_t)(BitsOf(v) >> (8 * sizeof v - 32)) == UINT32_MAX;
+#endif
 }
 
 ROW void MarkPending(Scalar *at)
@@ -60,9 +67,10 @@ template <class T> using Shared = cuda::atomic_ref<T, cuda::thread_scope_device>
   #define POKE(at, v) Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).store(v, cuda::memory_order_relaxed)
   #define ATOMIC_MAX(at, v)                                                                                            \
     Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).fetch_max(v, cuda::memory_order_relaxed)
-  #define LANE_SYNC(item)      __syncwarp((item).group)
-  #define ANY_IN_WARP(item, c) __any_sync((item).warp, c)
-  #define RAISE_FLAG(at)       Shared<int>(*(at)).store(1, cuda::memory_order_release)
+  #define LANE_SYNC(item)    __syncwarp((item).group)
+  #define ANY_OF(threads, c) __any_sync(threads, c)
+  #define THREADS_IN_STEP()  __activemask()
+  #define RAISE_FLAG(at)     Shared<int>(*(at)).store(1, cuda::memory_order_release)
 
 template <class T> ROW T *Writable(const T *at)
 {
@@ -79,7 +87,13 @@ ROW void AwaitFlag(int *at)
 
 ROW Real LaneSumReal(Item item, Real v)
 {
-  for (int gap = item.lanes / 2; gap; gap /= 2) v += __shfl_xor_sync(item.group, v, gap);
+  if (item.lanes == 1) return v;
+  /* A shuffle under one mask for the warp is several times faster than under one for each item. */
+  const unsigned here = __activemask(), whole = __ballot_sync(here, (here & item.group) == item.group);
+  if (whole & item.group)
+    for (int gap = item.lanes >> 1; gap; gap >>= 1) v += __shfl_xor_sync(whole, v, gap);
+  else
+    for (int gap = item.lanes >> 1; gap; gap >>= 1) v += __shfl_xor_sync(item.group, v, gap);
   return v;
 }
 
@@ -103,13 +117,14 @@ ROW thrust::complex<double> Streamed(const thrust::complex<double> *at)
   #endif
   #define STREAMED(at) Streamed(at)
 #else
-  #define PEEK(at)             (*(at))
-  #define POKE(at, v)          (*(at) = (v))
-  #define ATOMIC_MAX(at, v)    (*(at) = (v) > *(at) ? (v) : *(at))
-  #define LANE_SYNC(item)      ((void)(item))
-  #define ANY_IN_WARP(item, c) (c)
-  #define RAISE_FLAG(at)       (*(at) = 1)
-  #define STREAMED(at)         (*(at))
+  #define PEEK(at)           (*(at))
+  #define POKE(at, v)        (*(at) = (v))
+  #define ATOMIC_MAX(at, v)  (*(at) = (v) > *(at) ? (v) : *(at))
+  #define LANE_SYNC(item)    ((void)(item))
+  #define ANY_OF(threads, c) ((void)(threads), (c))
+  #define THREADS_IN_STEP()  1U
+  #define RAISE_FLAG(at)     (*(at) = 1)
+  #define STREAMED(at)       (*(at))
 
 ROW void AwaitFlag(const int *at)
 {

@@ -2,7 +2,7 @@
 #pragma once
 #include "kernels/table.h"
 
-enum { MAX_LANES = 32, MAX_SUMS = 8, MAX_SEGMENTS = 6 };
+enum { MAX_SUMS = 8, MAX_SEGMENTS = 6 };
 
 typedef struct {
   int        kernel, variant;

@@ -46,7 +46,7 @@ ROW void LabelRows(const LabelRowsArgs *a, Item item)
   int        e = first, level = 0, window = 0;
   uint64_t   taken = 0; /* of the 64 tries from `window` on */
   /* Neighbouring rows wait on each other, so the warp polls in step, and none of its rows can be starved. */
-  for (bool busy = true; ANY_IN_WARP(item, busy);) {
+  for (bool busy = true; ANY_OF(item.warp, busy);) {
     for (; busy && e < last; e++) {
       const Label other = PEEK(a->label + G->column[e]);
       if (other == NO_LABEL) break;

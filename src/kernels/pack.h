@@ -75,7 +75,7 @@ ROW void Pack(const PackArgs *a, Item item)
   const Span   span = SpanOf(&to, bs, item.i);
   Run          run  = a->in_tail ? ChunkRun(a, item.i / bs) : SelectedRun(a, item.i / bs);
   if (!a->in_tail && run.count > a->longest) run.count = 0;
-  for (int k = item.lane; k < (a->unpacking ? run.count : span.width); k += item.lanes) {
+  for (int k = item.lane; k < (a->unpacking ? run.count : span.length >> to.shift); k += item.lanes) {
     const bool padding = k >= run.count;
     const int  entry   = padding ? A->start[run.row] : run.first + k * run.step;
     if (!r && !a->unpacking)
@@ -83,7 +83,7 @@ ROW void Pack(const PackArgs *a, Item item)
         padding ? PADDING : PositionOf(&a->selection.column_order, A->column[entry], bs);
     const Block block = CsrBlock(A, bs, run.row, entry);
     for (int j = 0; j < bs; j++) {
-      const size_t at = span.value + (((size_t)j * span.width + k) << to.shift), element = r * block.stride + j;
+      const size_t at = span.value + (size_t)j * span.length + ((size_t)k << to.shift), element = r * block.stride + j;
       if (a->unpacking) block.at[element] = a->compact ? (Scalar)((Compact *)to.value)[at] : ((Scalar *)to.value)[at];
       else if (a->compact) ((Compact *)to.value)[at] = (Compact)(padding ? ZERO : block.at[element]);
       else ((Scalar *)to.value)[at] = padding ? ZERO : block.at[element];

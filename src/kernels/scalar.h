@@ -12,10 +12,12 @@
 #if defined(__CUDACC__)
   #define ROW       static __device__ __forceinline__
   #define UNROLL    _Pragma("unroll")
+  #define NO_UNROLL _Pragma("unroll 1")
   #define ON_DEVICE true
 #else
   #define ROW static inline __attribute__((always_inline))
   #define UNROLL
+  #define NO_UNROLL
   #define ON_DEVICE false
 #endif
 

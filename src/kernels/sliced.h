@@ -25,81 +25,108 @@ typedef struct {
   Scalar *partial; /* the sums of the chunks' scalar rows; pending between kernels */
 } Sliced;
 
-/* Kernels on sliced storage have a variant for each tuned block size, one for all others, and as many again for
-   Compact values. */
+/* Kernels on sliced storage have a variant for each tuned block size, one for all others and for CSR, and as many again
+   for Compact values. */
 enum { TUNED_BLOCKS = 8, BLOCK_VARIANTS = TUNED_BLOCKS + 1, COMPACT_VARIANTS = 2 * BLOCK_VARIANTS };
+
+ROW bool IsTuned(int variant)
+{
+  return variant % BLOCK_VARIANTS != TUNED_BLOCKS;
+}
 
 /* How many values of a block's row are held in registers at a time. */
 ROW int UnrolledWidth(int variant)
 {
-  return variant % BLOCK_VARIANTS == TUNED_BLOCKS ? 1 : variant % BLOCK_VARIANTS + 1;
+  return IsTuned(variant) ? variant % BLOCK_VARIANTS + 1 : 1;
 }
 
 ROW int BlockSize(int variant, int bs)
 {
-  return variant % BLOCK_VARIANTS == TUNED_BLOCKS ? bs : UnrolledWidth(variant);
+  return IsTuned(variant) ? UnrolledWidth(variant) : bs;
 }
 
-/* One scalar row: entry k has column[k << shift], and its value j is at value + ((j width + k) << shift). */
+/* One scalar row: entry k has column[k << shift], and its value j is at value + j * length + (k << shift).
+   Offsets have 32 bits, as the arithmetic on them is most of a short row's work. */
 typedef struct {
-  size_t column, value;
-  int    width;
+  unsigned column, value;
+  int      length; /* the slice's width << shift */
 } Span;
 
 ROW Span SpanOf(const Slices *s, int bs, int row)
 {
-  const int    node = (int)((unsigned)row / (unsigned)bs), slice = node >> s->shift, mask = (1 << s->shift) - 1;
-  const int    local = row - (slice << s->shift) * bs, width = s->start[slice + 1] - s->start[slice];
-  const size_t first = (size_t)s->start[slice] << s->shift;
-  const size_t group = bs == 1 ? 0 : (size_t)(local >> s->shift) * bs * width;
-  const Span   span  = {first + (node & mask), first * bs * bs + (group << s->shift) + (local & mask), width};
+  const unsigned node = (unsigned)row / (unsigned)bs, slice = node >> s->shift, mask = (1U << s->shift) - 1;
+  const unsigned first  = (unsigned)s->start[slice] << s->shift,
+                 length = ((unsigned)s->start[slice + 1] << s->shift) - first;
+  const unsigned local = row - (node & ~mask) * bs, group = bs == 1 ? 0 : (local >> s->shift) * bs * length;
+  const Span     span = {first + (node & mask), first * bs * bs + group + (local & mask), (int)length};
   return span;
+}
+
+/* Polls until no input is pending. Threads that are in step stay so, unless one of them waits for another. */
+ROW void AwaitInputs(Item item, const Scalar *x, int count, const int *index, Scalar *input)
+{
+  bool pending = false, internal = false;
+  UNROLL
+  for (int t = 0; t < count; t++) pending |= IsPending(input[t]);
+  const unsigned in_step = THREADS_IN_STEP();
+  if (!ANY_OF(in_step, pending)) return;
+  UNROLL
+  for (int t = 0; t < count; t++)
+    internal |= IsPending(input[t]) & (Min(index[t] ^ item.i, MAX_LANES) * item.lanes < MAX_LANES);
+  const bool together = !ANY_OF(in_step, internal);
+  do {
+    UNROLL
+    for (int t = 0; t < count; t++)
+      if (IsPending(input[t])) input[t] = Peek(x + index[t]);
+    pending = false;
+    UNROLL
+    for (int t = 0; t < count; t++) pending |= IsPending(input[t]);
+  } while (together ? ANY_OF(in_step, pending) : pending);
 }
 
 /* This lane's share of a row times x. With `waits`, x is being written by earlier rows of the same kernel.
    Entries go in batches, so that a batch's loads are all in flight together. */
 ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar *x, bool waits)
 {
-  const int      B = UnrolledWidth(item.variant), batch = !ON_DEVICE ? 1 : B == 1 ? 4 : B <= 3 ? 2 : 1;
-  const int     *column  = s->column + span.column;
-  const Scalar  *full    = (const Scalar *)s->value + span.value;
-  const Compact *compact = (const Compact *)s->value + span.value;
+  const int  B = UnrolledWidth(item.variant), batch = !ON_DEVICE ? 1 : B == 1 ? 4 : B <= 3 ? 2 : 1;
+  const bool is_compact = item.variant >= BLOCK_VARIANTS;
+  /* The tuned variants are for slices that a warp spans, where a constant step saves all address arithmetic. */
+  const int step = ON_DEVICE && IsTuned(item.variant) ? MAX_LANES : item.lanes << s->shift, own = item.lane << s->shift;
+  const int     *column  = s->column + (span.column + own);
+  const Scalar  *full    = (const Scalar *)s->value + (span.value + own);
+  const Compact *compact = (const Compact *)s->value + (span.value + own);
   Scalar         sum     = ZERO;
-  for (int k = item.lane; k < span.width; k += batch * item.lanes)
+  NO_UNROLL
+  for (int left = span.length - own; left > 0; left -= batch * step) {
     for (int j = 0; j < bs; j += B) {
-      int     col[4];
+      int     col[4], index[TUNED_BLOCKS];
       Compact small[TUNED_BLOCKS];
       Scalar  value[TUNED_BLOCKS], input[TUNED_BLOCKS];
       UNROLL
       for (int u = 0; u < batch; u++) {
-        const int  entry  = k + u * item.lanes;
-        const bool inside = entry < span.width;
-        col[u]            = inside ? STREAMED(column + (entry << s->shift)) : PADDING;
+        const bool inside = !u || u * step < left;
+        col[u]            = inside ? STREAMED(column + (ptrdiff_t)u * step) : PADDING;
         UNROLL
         for (int b = 0; b < B; b++) {
-          const int at = ((j + b) * span.width + entry) << s->shift;
-          if (item.variant >= BLOCK_VARIANTS) small[u * B + b] = inside ? STREAMED(compact + at) : (Compact)0;
+          const ptrdiff_t at = (ptrdiff_t)((j + b) * span.length) + (ptrdiff_t)u * step;
+          if (is_compact) small[u * B + b] = inside ? STREAMED(compact + at) : (Compact)0;
           else value[u * B + b] = inside ? STREAMED(full + at) : ZERO;
         }
       }
-      /* The first look may come from a stale cache line, but each value is written once: stale means pending. */
-      bool pending = false;
+      /* This look may come from a stale cache line, but each value is written once: stale means pending. */
       UNROLL
-      for (int t = 0; t < batch * B; t++) input[t] = col[t / B] == PADDING ? ZERO : x[col[t / B] * bs + j + t % B];
-      UNROLL
-      for (int t = 0; t < batch * B; t++) pending |= waits && IsPending(input[t]);
-      while (pending) {
-        UNROLL
-        for (int t = 0; t < batch * B; t++)
-          if (IsPending(input[t])) input[t] = Peek(x + (col[t / B] * bs + j + t % B));
-        pending = false;
-        UNROLL
-        for (int t = 0; t < batch * B; t++) pending |= IsPending(input[t]);
+      for (int t = 0; t < batch * B; t++) {
+        index[t] = col[t / B] * bs + j + t % B;
+        input[t] = col[t / B] == PADDING ? ZERO : (x + (col[t / B] * bs + j))[t % B];
       }
+      if (ON_DEVICE && waits) AwaitInputs(item, x, batch * B, index, input);
       UNROLL
-      for (int t = 0; t < batch * B; t++)
-        sum += (item.variant >= BLOCK_VARIANTS ? (Scalar)small[t] : value[t]) * input[t];
+      for (int t = 0; t < batch * B; t++) sum += (is_compact ? (Scalar)small[t] : value[t]) * input[t];
     }
+    column += (ptrdiff_t)batch * step;
+    full += (ptrdiff_t)batch * step;
+    compact += (ptrdiff_t)batch * step;
+  }
   return sum;
 }
 

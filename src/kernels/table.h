@@ -14,49 +14,52 @@
 /* An item of an ASCENDING or DESCENDING kernel may wait for those before it. */
 typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
 
-#define NoHelper(args, item) ((void)(args), (void)(item))
+#define NoPrologue(args, constant)     ((void)(args), (void)(constant))
+#define UpdatePrologue(args, constant) Coefficients(&(args)->v, constant)
+#define NoHelper(args, item)           ((void)(args), (void)(item))
 
-/* X(row function, order, number of variants, number of sums, helper function). The arguments' type is named after
-   the function. Helpers are extra items that a GPU runs beside the rows, a warp each. */
+/* X(row function, order, number of variants, number of sums, prologue, helper function). The arguments' type is named
+   after the function. A thread runs the prologue once, before its items. Helpers are extra items that a GPU runs beside
+   the rows, a warp each. */
 #define KERNELS(X)                                                                                                     \
-  X(Product, ANY_ORDER, BLOCK_VARIANTS, 2, ProductHelper)                                                              \
-  X(Forward, ASCENDING, COMPACT_VARIANTS, 1, ForwardHelper)                                                            \
-  X(Backward, DESCENDING, COMPACT_VARIANTS, 2, BackwardHelper)                                                         \
-  X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, NoHelper)                                                                     \
-  X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoHelper)                                                                 \
-  X(BcgsUpdate, ANY_ORDER, 1, 2, NoHelper)                                                                             \
-  X(PipecgUpdate, ANY_ORDER, 1, 3, NoHelper)                                                                           \
-  X(Conjugate, ANY_ORDER, 1, 0, NoHelper)                                                                              \
-  X(Gather, ANY_ORDER, 1, 0, NoHelper)                                                                                 \
-  X(Fill, ANY_ORDER, 1, 0, NoHelper)                                                                                   \
-  X(PlaceRows, ANY_ORDER, 1, 0, NoHelper)                                                                              \
-  X(BasisDots, ANY_ORDER, 1, BASIS_BATCH, NoHelper)                                                                    \
-  X(BasisCombine, ANY_ORDER, 1, 1, NoHelper)                                                                           \
-  X(BasisStore, ANY_ORDER, 1, 0, NoHelper)                                                                             \
-  X(ListKeys, ANY_ORDER, 1, 0, NoHelper)                                                                               \
-  X(FlagNewKeys, ANY_ORDER, 1, 0, NoHelper)                                                                            \
-  X(KeysToColumns, ANY_ORDER, 1, 0, NoHelper)                                                                          \
-  X(KeysToStarts, ANY_ORDER, 1, 0, NoHelper)                                                                           \
-  X(CheckShape, ANY_ORDER, 1, 0, NoHelper)                                                                             \
-  X(GatherValues, ANY_ORDER, 1, 0, NoHelper)                                                                           \
-  X(CheckBlocks, ANY_ORDER, 1, 0, NoHelper)                                                                            \
-  X(CompressPattern, ANY_ORDER, 1, 0, NoHelper)                                                                        \
-  X(ExpandPattern, ANY_ORDER, 1, 0, NoHelper)                                                                          \
-  X(BlocksToRows, ANY_ORDER, 1, 0, NoHelper)                                                                           \
-  X(Narrow, ANY_ORDER, 1, 0, NoHelper)                                                                                 \
-  X(Measure, ANY_ORDER, 1, 0, NoHelper)                                                                                \
-  X(Pack, ANY_ORDER, 1, 0, NoHelper)                                                                                   \
-  X(LabelRows, ASCENDING, 1, 0, NoHelper)                                                                              \
-  X(WeighOrders, ANY_ORDER, 1, 0, NoHelper)                                                                            \
-  X(RowKeys, ANY_ORDER, 1, 0, NoHelper)                                                                                \
-  X(KeysToOrder, ANY_ORDER, 1, 0, NoHelper)                                                                            \
-  X(PrepareRows, ANY_ORDER, 1, 0, NoHelper)                                                                            \
-  X(Eliminate, ASCENDING, 2, 0, NoHelper)                                                                              \
-  X(InvertDiagonal, ANY_ORDER, 1, 0, NoHelper)                                                                         \
-  X(Reciprocal, ANY_ORDER, 1, 0, NoHelper)                                                                             \
-  X(TransposeBlocks, ANY_ORDER, 1, 0, NoHelper)                                                                        \
-  X(BlockRoots, ANY_ORDER, 1, 0, NoHelper)                                                                             \
-  X(NormalizeFactors, ANY_ORDER, 1, 0, NoHelper)
+  X(Product, ANY_ORDER, BLOCK_VARIANTS, 2, NoPrologue, ProductHelper)                                                  \
+  X(Forward, ASCENDING, COMPACT_VARIANTS, 1, UpdatePrologue, ForwardHelper)                                            \
+  X(Backward, DESCENDING, COMPACT_VARIANTS, 2, NoPrologue, BackwardHelper)                                             \
+  X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, UpdatePrologue, NoHelper)                                                     \
+  X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoPrologue, NoHelper)                                                     \
+  X(BcgsUpdate, ANY_ORDER, 1, 2, NoPrologue, NoHelper)                                                                 \
+  X(PipecgUpdate, ANY_ORDER, 1, 3, NoPrologue, NoHelper)                                                               \
+  X(Conjugate, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(Gather, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                     \
+  X(Fill, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                       \
+  X(PlaceRows, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(BasisDots, ANY_ORDER, 1, BASIS_BATCH, NoPrologue, NoHelper)                                                        \
+  X(BasisCombine, ANY_ORDER, 1, 1, NoPrologue, NoHelper)                                                               \
+  X(BasisStore, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
+  X(ListKeys, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                   \
+  X(FlagNewKeys, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(KeysToColumns, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(KeysToStarts, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
+  X(CheckShape, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
+  X(GatherValues, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
+  X(CheckBlocks, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(CompressPattern, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                            \
+  X(ExpandPattern, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(BlocksToRows, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
+  X(Narrow, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                     \
+  X(Measure, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                    \
+  X(Pack, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                       \
+  X(LabelRows, ASCENDING, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(WeighOrders, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(RowKeys, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                    \
+  X(KeysToOrder, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(PrepareRows, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(Eliminate, ASCENDING, 2, 0, NoPrologue, NoHelper)                                                                  \
+  X(InvertDiagonal, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                             \
+  X(Reciprocal, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
+  X(TransposeBlocks, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                            \
+  X(BlockRoots, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
+  X(NormalizeFactors, ANY_ORDER, 1, 0, NoPrologue, NoHelper)
 
 /* X(function, its state). One thread runs it once the sums before it are complete. */
 #define SCALAR_STEPS(X)                                                                                                \

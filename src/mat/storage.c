@@ -16,7 +16,7 @@ static int ChooseLanes(const Exec *exec, double rows_at_once, double length, int
   int          lanes   = sliced ? 1 : LanesFor(length / 2);
 
   if (exec->threads == 1) return 1;
-  while (lanes < MAX_LANES && lanes < batches && rows_at_once * lanes * 2 <= exec->threads) lanes *= 2;
+  while (lanes < MAX_LANES && lanes < batches && rows_at_once * lanes * 4 <= exec->threads) lanes *= 2;
   /* Rows that wait for each other are slow to share a warp. */
   while (lanes < MAX_LANES && rows_at_once * lanes < MAX_LANES) lanes *= 2;
   return lanes;
@@ -33,6 +33,7 @@ static PetscErrorCode AllocateSlices(Storage *s, Slices *slices, int count, int 
   const size_t entries = (size_t)slots << slices->shift;
   *done                = entries <= limit ? PETSC_TRUE : PETSC_FALSE;
   if (!*done) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(LocalCount("stored values, with padding,", (PetscInt64)entries * bs * bs, &slots));
   PetscCall(DeviceNew(&s->arena, entries, &slices->column));
   PetscCall(ArenaAllocate(&s->arena, MEMORY_DEVICE, entries * bs * bs * value_bytes, &slices->value));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -81,7 +82,8 @@ static PetscErrorCode LayOut(Exec *exec, const Csr *A, Selection selection, Stor
   PetscCall(RunWith(exec, Measure, selection.rows, 1, p));
   const bool may_refuse = sliced && FormatHasBlocks(choices.format);
   PetscCall(AllocateSlices(s, &p->to.body, slices, A->bs,
-                           may_refuse ? (size_t)(MOST_PADDING * entries) + 4096 : SIZE_MAX, done));
+                           may_refuse ? (size_t)PetscMin(MOST_PADDING * entries + 4096, 2e9 / A->bs / A->bs) : SIZE_MAX,
+                           done));
   if (*done && tails) PetscCall(LayOutTail(s));
   s->format = choices.format != FORMAT_AUTO ? choices.format
               : A->bs > 1                   ? FORMAT_BSR
@@ -138,8 +140,10 @@ PetscErrorCode AddStorageKernel(Program *program, const Storage *s, KernelId ker
                                 size_t bytes)
 {
   const int    bs     = s->packing.to.bs;
+  const bool   tuned  = s->arena.exec->is_host || s->lanes << s->packing.to.body.shift == MAX_LANES;
   const Launch launch = {.kernel  = kernel,
-                         .variant = Min(bs - 1, TUNED_BLOCKS) + (s->packing.compact ? BLOCK_VARIANTS : 0),
+                         .variant = (tuned ? Min(bs - 1, TUNED_BLOCKS) : TUNED_BLOCKS) +
+                                    (s->packing.compact ? BLOCK_VARIANTS : 0),
                          .items   = s->packing.selection.rows * bs,
                          .lanes   = s->lanes,
                          .helpers = s->chunks * bs,

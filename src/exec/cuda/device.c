@@ -150,6 +150,7 @@ PetscErrorCode CudaOpen(Exec *exec, PetscInt device)
     PetscCall(PetscSNPrintf(text, ROOM, "cuda, GPU %d (%s)", gpu.device, gpu_is.name));
     CallCuda(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, gpu.device));
     exec->crowded       = this_process.node_sees_alike && this_process.node_size > count ? PETSC_TRUE : PETSC_FALSE;
+    exec->device        = gpu.device;
     gpu.multiprocessors = gpu_is.multiProcessorCount;
     exec->threads       = gpu_is.multiProcessorCount * gpu_is.maxThreadsPerMultiProcessor;
     exec->level_bytes   = LEVEL_SECONDS * 2e3 * kilohertz * gpu_is.memoryBusWidth / 8;

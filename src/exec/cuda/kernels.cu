@@ -9,7 +9,7 @@ constexpr unsigned WHOLE_WARP = ~0U;
 
 __device__ Item WarpItem(int variant)
 {
-  return Item{0, (int)(threadIdx.x % 32), 32, (int)blockIdx.y, variant, WHOLE_WARP, WHOLE_WARP, nullptr};
+  return Item{0, (int)(threadIdx.x % 32), 32, (int)blockIdx.y, variant, WHOLE_WARP, WHOLE_WARP, nullptr, nullptr};
 }
 
 /* Each block leaves its share of each sum, added in a fixed order. */
@@ -41,8 +41,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
   Scalar        sums[Kernel::sums + 1];
 #pragma unroll
   for (Scalar &sum : sums) sum = ZERO;
-  Item item = WarpItem(VARIANT);
-  item.sums = sums;
+  Item   item = WarpItem(VARIANT);
+  Scalar constant[MAX_CONSTANTS];
+  Kernel::begin(&args, constant);
+  item.sums     = sums;
+  item.constant = constant;
 
   if ((int)blockIdx.x < helper_blocks) {
     for (int k = blockIdx.x * WARPS + threadIdx.x / 32; k < launch.helpers; k += helper_blocks * WARPS) {
@@ -55,8 +58,12 @@ __global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
     item.lanes = launch.lanes;
     item.group = WHOLE_WARP >> (32 - launch.lanes) << (place << shift);
     item.lane &= launch.lanes - 1;
-    for (int k = (blockIdx.x - helper_blocks) * WARPS + threadIdx.x / 32; k < warps; k += stride) {
-      item.i    = ((Kernel::order == DESCENDING ? warps - 1 - k : k) << (5 - shift)) + place;
+    const int  first = (blockIdx.x - helper_blocks) * WARPS + threadIdx.x / 32;
+    const bool down  = Kernel::order == DESCENDING;
+    /* Unsigned, so that running off either end is one test. */
+    const unsigned end = (unsigned)warps << (5 - shift), step = (unsigned)(down ? -stride : stride) << (5 - shift);
+    for (unsigned i = ((unsigned)(down ? warps - 1 - first : first) << (5 - shift)) + place; i < end; i += step) {
+      item.i    = (int)i;
       item.warp = __ballot_sync(WHOLE_WARP, item.i < launch.items);
       if (item.i < launch.items) Kernel::row(&args, item);
     }
@@ -75,7 +82,7 @@ constexpr int ResidentBlocks(int variants, int variant)
 #endif
 }
 
-#define DEFINE_KERNEL(Name, order_, variants_, sums_, helper)                                                          \
+#define DEFINE_KERNEL(Name, order_, variants_, sums_, prologue, helper)                                                \
   struct Name##Kernel {                                                                                                \
     using Args                    = Name##Args;                                                                        \
     static constexpr int order    = order_;                                                                            \
@@ -84,6 +91,10 @@ constexpr int ResidentBlocks(int variants, int variant)
     static constexpr int resident(int variant)                                                                         \
     {                                                                                                                  \
       return ResidentBlocks(variants, variant);                                                                        \
+    }                                                                                                                  \
+    ROW void begin(const Args *args, Scalar *constant)                                                                 \
+    {                                                                                                                  \
+      prologue(args, constant);                                                                                        \
     }                                                                                                                  \
     ROW void row(const Args *args, Item item)                                                                          \
     {                                                                                                                  \

@@ -44,13 +44,18 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
 
 /* The arguments are copied so that the compiler knows that no row changes them. Scalar storage gets loops of its
    own, and blocks share one. */
-#define DEFINE_LOOP(Name, order, variants, nsums, helper)                                                              \
+#define DEFINE_LOOP(Name, order, variants, nsums, prologue, helper)                                                    \
   ROW void Name##Loop(const Launch *launch, const Name##Args args, int variant, bool reversed, int batch)              \
   {                                                                                                                    \
-    Scalar sums[MAX_SUMS] = {0};                                                                                       \
+    Scalar sums[MAX_SUMS] = {0}, constant[MAX_CONSTANTS] = {0};                                                        \
+    prologue(&args, constant);                                                                                         \
     for (int k = 0, n = launch->items; k < n; k++)                                                                     \
-      Name(&args,                                                                                                      \
-           (Item){.i = reversed ? n - 1 - k : k, .lanes = 1, .batch = batch, .variant = variant, .sums = sums});       \
+      Name(&args, (Item){.i        = reversed ? n - 1 - k : k,                                                         \
+                         .lanes    = 1,                                                                                \
+                         .batch    = batch,                                                                            \
+                         .variant  = variant,                                                                          \
+                         .sums     = sums,                                                                             \
+                         .constant = constant});                                                                       \
     for (int s = 0; launch->partials && s < (nsums); s++) launch->partials[batch * (nsums) + s] = sums[s];             \
   }                                                                                                                    \
   static void Name##Run(const Launch *launch, const void *args, bool checking, int batch)                              \
