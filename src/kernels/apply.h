@@ -119,7 +119,8 @@ typedef struct {
   Sliced        triangle;
   Scalar       *middle;
   const Scalar *inverse;
-  int64_t       inverse_bs;
+  int           inverse_bs;
+  int           dots_midway; /* with U = L^T, in.out is middle.(D^-1 middle), which spares a read of `in` */
 } SweepArgs;
 typedef SweepArgs ForwardArgs, BackwardArgs;
 
@@ -148,6 +149,7 @@ ROW void Backward(const BackwardArgs *a, Item item)
   /* The first call has a constant size. The second serves block factors held in scalar storage. */
   if (!item.lane && bs == a->inverse_bs) out = DiagonalTimes(a->inverse, bs, item.i, a->middle);
   else if (!item.lane) out = DiagonalTimes(a->inverse, (int)a->inverse_bs, item.i, a->middle);
+  if (a->dots_midway && !item.lane) item.sums[SUM_DOT] += a->middle[item.i] * out;
   out -= RowTimes(&a->triangle, span, item, a->v.out, true);
   if (item.lane) return;
   Publish(a->v.out + item.i, out);

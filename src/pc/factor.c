@@ -146,12 +146,13 @@ static PetscErrorCode Retreat(PC pc, PetscBool safe)
 
 static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
 {
-  Factor *f = pc->data;
+  Factor         *f         = pc->data;
+  const PetscBool symmetric = f->symmetric && !f->given.matrix[0] ? PETSC_TRUE : PETSC_FALSE;
 
   /* By now a solver that shares the mirror has taken what it needs. */
   MirrorDropValues(f->mirror);
-  if (f->symmetric && !f->given.matrix[0] && !KSPGPU_COMPLEX && mode == APPLY_TRANSPOSE) mode = APPLY_PLAIN;
-  return AddTriangularSolves(program, &f->triangles, mode, f->symmetric, apply);
+  if (symmetric && !KSPGPU_COMPLEX && mode == APPLY_TRANSPOSE) mode = APPLY_PLAIN;
+  return AddTriangularSolves(program, &f->triangles, mode, symmetric, apply);
 }
 
 static PetscErrorCode Reset(PC pc)

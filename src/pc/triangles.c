@@ -126,7 +126,7 @@ static PetscErrorCode MakeTransposes(Triangles *t)
 
 /* Which parts of (I + U)^-1 D^-1 (I + L)^-1 to apply. A null diagonal is the identity. */
 typedef struct {
-  bool          lower, upper;
+  bool          lower, upper, mirrored;
   const Scalar *diagonal;
   int           rows, bs;
 } Parts;
@@ -161,7 +161,9 @@ static PetscErrorCode AddSweeps(Program *program, const TrianglePair *pair, Part
     PetscCall(AddKernel(program, Fill, parts.rows, NO_SUMS, .to = apply.v.out, .pending = true));
   }
   if (parts.upper) {
-    sweep.triangle = pair->upper.packing.to;
+    sweep.triangle    = pair->upper.packing.to;
+    sweep.dots_midway = parts.mirrored && parts.lower && apply.v.with == apply.v.in;
+    if (sweep.dots_midway) sweep.v.with = NULL;
     PetscCall(
       AddStorageKernel(program, &pair->upper, KERNEL_Backward, SUMS(apply.dot, apply.out_norm2), &sweep, sizeof sweep));
   } else PetscCall(AddDiagonal(program, parts.rows, parts.diagonal, parts.bs, ApplyBack(apply, pair->middle)));
@@ -173,10 +175,11 @@ static PetscErrorCode AddSweeps(Program *program, const TrianglePair *pair, Part
 PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply)
 {
   const TrianglePair *pair  = &t->pair[mode == APPLY_TRANSPOSE];
-  Parts               parts = {.lower = mode != APPLY_RIGHT,
-                               .upper = mode != APPLY_LEFT,
-                               .rows  = t->pattern.rows * t->pattern.bs,
-                               .bs    = t->pattern.bs};
+  Parts               parts = {.lower    = mode != APPLY_RIGHT,
+                               .upper    = mode != APPLY_LEFT,
+                               .mirrored = symmetric && !KSPGPU_COMPLEX,
+                               .rows     = t->pattern.rows * t->pattern.bs,
+                               .bs       = t->pattern.bs};
 
   PetscFunctionBegin;
   if (!pair->current) PetscCall(MakeTransposes(t));

@@ -8,6 +8,11 @@
 
 enum { STAGES = 4, STAGE_BYTES = 4 << 20 };
 
+/* A kernel's largest block, and how many of those a multiprocessor holds; zeros until asked. */
+typedef struct {
+  int threads, blocks;
+} Fit;
+
 typedef struct {
   int              device, multiprocessors;
   CUcontext        context;
@@ -18,7 +23,7 @@ typedef struct {
   char            *stage; /* pinned memory that large copies pass through, in STAGES pieces */
   cudaEvent_t      stage_free[STAGES];
   int              next_stage;
-  unsigned char    resident[KERNEL_COUNT][COMPACT_VARIANTS]; /* blocks a multiprocessor, once asked */
+  Fit              fit[KERNEL_COUNT][COMPACT_VARIANTS];
   CUresult (*get_context)(CUcontext *), (*set_context)(CUcontext);
 } Gpu;
 

@@ -15,7 +15,7 @@ __device__ Item WarpItem(int variant)
 /* Each block leaves its share of each sum, added in a fixed order. */
 template <int SUMS> __device__ __forceinline__ void StorePartials(const Launch &launch, const Scalar *sums)
 {
-  __shared__ Real shared[SUMS][BLOCK_THREADS / 32][SCALAR_PARTS];
+  __shared__ Real shared[SUMS][MAX_BLOCK_THREADS / 32][SCALAR_PARTS];
   const Item      warp = WarpItem(0);
 #pragma unroll
   for (int s = 0; s < SUMS; s++) {
@@ -25,7 +25,7 @@ template <int SUMS> __device__ __forceinline__ void StorePartials(const Launch &
   __syncthreads();
   if (threadIdx.x >= SUMS) return;
   Scalar total = ZERO;
-  for (int w = 0; w < BLOCK_THREADS / 32; w++)
+  for (int w = 0; w < (int)blockDim.x / 32; w++)
     total += MAKE_SCALAR(shared[threadIdx.x][w][0], shared[threadIdx.x][w][SCALAR_PARTS - 1]);
   launch.partials[((size_t)blockIdx.y * SUMS + threadIdx.x) * gridDim.x + blockIdx.x] = total;
 }
@@ -33,12 +33,12 @@ template <int SUMS> __device__ __forceinline__ void StorePartials(const Launch &
 /* Warps take items in turn, in the kernel's order. The first unfinished item therefore always has a warp at work on
    it, and since the whole grid is resident, rows that wait for others cannot deadlock. */
 template <class Kernel, int VARIANT>
-__global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
+__global__ void __launch_bounds__(Kernel::threads(VARIANT), 2)
   Loop(const __grid_constant__ Launch launch, int helper_blocks, const __grid_constant__ typename Kernel::Args args)
 {
   if (launch.stop && *launch.stop) return;
-  constexpr int WARPS = BLOCK_THREADS / 32;
-  Scalar        sums[Kernel::sums + 1];
+  const int block_warps = blockDim.x / 32;
+  Scalar    sums[Kernel::sums + 1];
 #pragma unroll
   for (Scalar &sum : sums) sum = ZERO;
   Item   item = WarpItem(VARIANT);
@@ -48,17 +48,17 @@ __global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
   item.constant = constant;
 
   if ((int)blockIdx.x < helper_blocks) {
-    for (int k = blockIdx.x * WARPS + threadIdx.x / 32; k < launch.helpers; k += helper_blocks * WARPS) {
+    for (int k = blockIdx.x * block_warps + threadIdx.x / 32; k < launch.helpers; k += helper_blocks * block_warps) {
       item.i = Kernel::order == DESCENDING ? launch.helpers - 1 - k : k;
       Kernel::help(&args, item);
     }
   } else {
     const int shift = 31 - __clz(launch.lanes), place = item.lane >> shift;
-    const int warps = ((launch.items - 1) >> (5 - shift)) + 1, stride = (gridDim.x - helper_blocks) * WARPS;
+    const int warps = ((launch.items - 1) >> (5 - shift)) + 1, stride = (gridDim.x - helper_blocks) * block_warps;
     item.lanes = launch.lanes;
     item.group = WHOLE_WARP >> (32 - launch.lanes) << (place << shift);
     item.lane &= launch.lanes - 1;
-    const int  first = (blockIdx.x - helper_blocks) * WARPS + threadIdx.x / 32;
+    const int  first = (blockIdx.x - helper_blocks) * block_warps + threadIdx.x / 32;
     const bool down  = Kernel::order == DESCENDING;
     /* Unsigned, so that running off either end is one test. */
     const unsigned end = (unsigned)warps << (5 - shift), step = (unsigned)(down ? -stride : stride) << (5 - shift);
@@ -72,13 +72,14 @@ __global__ void __launch_bounds__(BLOCK_THREADS, Kernel::resident(VARIANT))
     if (launch.partials) StorePartials<Kernel::sums>(launch, sums);
 }
 
-/* Blocks a multiprocessor should hold, which caps the registers. Scalar rows are short and need many in flight. */
-constexpr int ResidentBlocks(int variants, int variant)
+/* A multiprocessor holds two blocks of this size, which caps the registers. Scalar rows are short and need many in
+   flight. */
+constexpr int BlockThreads(int variants, int variant)
 {
 #if __CUDA_ARCH__ == 750
-  return 2;
+  return 512;
 #else
-  return KSPGPU_COMPLEX ? 3 : variants >= BLOCK_VARIANTS && variant % BLOCK_VARIANTS == 0 ? 5 : 4;
+  return KSPGPU_COMPLEX ? 384 : variants >= BLOCK_VARIANTS && variant % BLOCK_VARIANTS == 0 ? 640 : 512;
 #endif
 }
 
@@ -88,9 +89,9 @@ constexpr int ResidentBlocks(int variants, int variant)
     static constexpr int order    = order_;                                                                            \
     static constexpr int variants = variants_;                                                                         \
     static constexpr int sums     = sums_;                                                                             \
-    static constexpr int resident(int variant)                                                                         \
+    static constexpr int threads(int variant)                                                                          \
     {                                                                                                                  \
-      return ResidentBlocks(variants, variant);                                                                        \
+      return BlockThreads(variants, variant);                                                                          \
     }                                                                                                                  \
     ROW void begin(const Args *args, Scalar *constant)                                                                 \
     {                                                                                                                  \

@@ -7,7 +7,7 @@
 extern "C" {
 #endif
 
-enum { BLOCK_THREADS = 256, SETTLE_THREADS = 256 };
+enum { MAX_BLOCK_THREADS = 1024, SETTLE_THREADS = 256 };
 
 /* Takes (Launch, int helper_blocks, the kernel's arguments). */
 const void *CudaKernel(int kernel, int variant);

@@ -5,39 +5,45 @@
 static const ItemOrder kernel_order[KERNEL_COUNT] = {KERNELS(AS_ORDER)};
 
 /* Rows further ahead than a few levels would only poll, and slow the rows they wait for. */
-enum { LEVELS_IN_FLIGHT = 8, WARPS = BLOCK_THREADS / 32 };
+enum { LEVELS_IN_FLIGHT = 4, SMALL_BLOCK = 128 };
 
-static int BlocksFor(int64_t threads)
+static int BlocksFor(int64_t threads, int block)
 {
-  return (int)PetscMin((threads + BLOCK_THREADS - 1) / BLOCK_THREADS, INT32_MAX);
+  return (int)PetscMin((threads + block - 1) / block, INT32_MAX);
 }
 
 /* Helpers get up to half of the grid. */
 static int HelperBlocks(const Launch *launch, int blocks)
 {
-  return Min((launch->helpers + WARPS - 1) / WARPS, blocks / 2);
+  return Min(BlocksFor((int64_t)launch->helpers * MAX_LANES, launch->threads), blocks / 2);
 }
 
+/* Large blocks keep neighbouring rows, and so the values they gather, in one multiprocessor's cache. Small ones spread
+   a small kernel over all of them. */
 static PetscErrorCode Plan(Exec *exec, Launch *launch)
 {
-  unsigned char *resident = &gpu.resident[launch->kernel][launch->variant];
+  Fit *fit = &gpu.fit[launch->kernel][launch->variant];
 
   PetscFunctionBegin;
   (void)exec;
-  if (!*resident) {
+  if (!fit->blocks) {
     ON_GPU();
-    int blocks;
-    CallCuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, CudaKernel(launch->kernel, launch->variant),
-                                                           BLOCK_THREADS, 0));
-    *resident = (unsigned char)blocks;
+    const void               *kernel = CudaKernel(launch->kernel, launch->variant);
+    struct cudaFuncAttributes attributes;
+    CallCuda(cudaFuncGetAttributes(&attributes, kernel));
+    fit->threads = attributes.maxThreadsPerBlock;
+    CallCuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fit->blocks, kernel, fit->threads, 0));
   }
-  const int room = *resident * gpu.multiprocessors;
-  launch->lanes  = Max(launch->lanes, 1);
-  int blocks     = Min(BlocksFor((int64_t)launch->items * launch->lanes), room);
+  launch->lanes   = Max(launch->lanes, 1);
+  int64_t threads = (int64_t)launch->items * launch->lanes;
   if (launch->width)
-    blocks =
-      Min(blocks, Max(gpu.multiprocessors, BlocksFor((int64_t)launch->width * launch->lanes * LEVELS_IN_FLIGHT)));
-  launch->blocks = Min(blocks + HelperBlocks(launch, room), room);
+    threads = PetscMin(threads, PetscMax((int64_t)gpu.multiprocessors * 2 * SMALL_BLOCK,
+                                         (int64_t)launch->width * launch->lanes * LEVELS_IN_FLIGHT));
+  const int  per_block = fit->threads / SMALL_BLOCK, large_room = fit->blocks * gpu.multiprocessors;
+  const bool large = threads >= (int64_t)large_room * fit->threads;
+  const int  room  = large ? large_room : large_room * per_block;
+  launch->threads  = large ? fit->threads : SMALL_BLOCK;
+  launch->blocks   = Min(Min(BlocksFor(threads, launch->threads), room) + HelperBlocks(launch, room), room);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -47,7 +53,7 @@ static PetscErrorCode RunKernel(Exec *exec, const Launch *launch, const void *ar
   const void *kernel        = CudaKernel(launch->kernel, launch->variant);
   int         helper_blocks = HelperBlocks(launch, launch->blocks);
   void       *parameters[]  = {(void *)launch, &helper_blocks, (void *)args};
-  const dim3  grid = {launch->blocks, Max(launch->batches, 1), 1}, block = {BLOCK_THREADS, 1, 1};
+  const dim3  grid = {launch->blocks, Max(launch->batches, 1), 1}, block = {launch->threads, 1, 1};
 
   PetscFunctionBegin;
   (void)exec;
