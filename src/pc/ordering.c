@@ -7,6 +7,9 @@
 
 enum { SAMPLES = 2048 };
 
+/* A periodic colouring takes a second pass over the rows, which it must earn back. */
+static const double SECOND_PASS = 1.03;
+
 typedef struct {
   Label  *label;
   Highest highest;
@@ -57,7 +60,8 @@ static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, co
     double    fill   = 0;
     if (c >= ORDER_PERIODIC && (groups < colors || 2 * groups > levels)) continue;
     for (int s = 0; s < samples; s++) fill += dropped[s * ORDER_CANDIDATES + c];
-    const double time = sqrt(fill / samples) * IterationTime(exec, matrix, groups);
+    const double time =
+      sqrt(fill / samples) * IterationTime(exec, matrix, groups) * (c >= ORDER_PERIODIC ? SECOND_PASS : 1);
     PetscCall(PetscInfo(NULL, "An order of %d groups drops %g a row, for a modelled time of %g\n", groups,
                         fill / samples, time));
     if (time < least) {
@@ -83,7 +87,7 @@ static PetscErrorCode NewOrder(Arena *arena, RowKeysArgs keys, Order base, Order
 static PetscErrorCode SortRows(Arena *arena, const Csr *graph, const Label *label, Order base, Ordering *o)
 {
   /* A window holds about this many rows of each group: enough to fill slices evenly, and still close together. */
-  const int64_t window     = 32 * (int64_t)o->groups;
+  const int64_t window     = 16 * (int64_t)o->groups;
   const int     group_bits = BitsFor(o->groups), row_bits = BitsFor(graph->rows);
   RowKeysArgs   keys = {.graph       = *graph,
                         .label       = label,

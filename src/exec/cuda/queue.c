@@ -5,7 +5,7 @@
 static const ItemOrder kernel_order[KERNEL_COUNT] = {KERNELS(AS_ORDER)};
 
 /* Rows further ahead than a few levels would only poll, and slow the rows they wait for. */
-enum { LEVELS_IN_FLIGHT = 4, SMALL_BLOCK = 128 };
+enum { LEVELS_IN_FLIGHT = 4, SMALL_BLOCK = 256 };
 
 static int BlocksFor(int64_t threads, int block)
 {
@@ -37,7 +37,7 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
   launch->lanes   = Max(launch->lanes, 1);
   int64_t threads = (int64_t)launch->items * launch->lanes;
   if (launch->width)
-    threads = PetscMin(threads, PetscMax((int64_t)gpu.multiprocessors * 2 * SMALL_BLOCK,
+    threads = PetscMin(threads, PetscMax((int64_t)gpu.multiprocessors * SMALL_BLOCK,
                                          (int64_t)launch->width * launch->lanes * LEVELS_IN_FLIGHT));
   const int  per_block = fit->threads / SMALL_BLOCK, large_room = fit->blocks * gpu.multiprocessors;
   const bool large = threads >= (int64_t)large_room * fit->threads;
