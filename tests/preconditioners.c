@@ -226,7 +226,11 @@ static PetscErrorCode ByMatApply(PC pc, Vec x, Vec y)
   PetscCall(MatDenseGetColumnVecWrite(X, 1, &column));
   PetscCall(VecCopy(x, column));
   PetscCall(MatDenseRestoreColumnVecWrite(X, 1, &column));
+  int before, after;
+  PetscCall(EventCount("PCApply", &before));
   PetscCall(PCMatApply(pc, X, Y));
+  PetscCall(EventCount("PCApply", &after));
+  EXPECT(after == before, "PCMatApply() fell back on PCApply()");
   PetscCall(MatGetColumnVector(Y, y, 1));
   PetscCall(MatDestroy(&Y));
   PetscCall(MatDestroy(&X));

@@ -52,7 +52,7 @@ static PetscErrorCode GroupRelease(Group **group)
   if (g->members != MPI_COMM_NULL) PetscCallMPI(MPI_Comm_free(&g->members));
   if (g->leaders != MPI_COMM_NULL) PetscCallMPI(MPI_Comm_free(&g->leaders));
   PetscCall(PetscFree3(g->leader_of, g->count, g->offset));
-  PetscCall(PetscFree(g->buffer));
+  ArenaClear(&g->arena);
   PetscCall(PetscFree(g));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -64,11 +64,18 @@ static PetscErrorCode GroupAcquire(MPI_Comm parent, const Settings *settings, Gr
   PetscMPIInt size, alone = 0;
 
   PetscFunctionBegin;
-  while (g && (g->parent != parent || g->choice != settings->gather)) g = g->next;
+  while (g && (g->parent != parent || g->choice != settings->gather || g->backend != settings->backend ||
+               g->checking != settings->checking))
+    g = g->next;
   if (!g) {
     PetscCall(PetscNew(&g));
-    *g = (Group){
-      .next = groups, .parent = parent, .choice = settings->gather, .members = MPI_COMM_NULL, .leaders = MPI_COMM_NULL};
+    *g     = (Group){.next     = groups,
+                     .parent   = parent,
+                     .choice   = settings->gather,
+                     .backend  = settings->backend,
+                     .checking = settings->checking,
+                     .members  = MPI_COMM_NULL,
+                     .leaders  = MPI_COMM_NULL};
     groups = g;
     PetscCall(Split(parent, settings, g));
   }

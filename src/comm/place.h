@@ -5,15 +5,18 @@
 
 typedef struct Group Group;
 struct Group {
-  Group       *next;
-  int          users;
-  MPI_Comm     parent, members;
-  MPI_Comm     leaders; /* of all groups; null on the others */
-  GatherChoice choice;
-  PetscMPIInt  size, *leader_of; /* by rank in the parent */
-  PetscMPIInt *count, *offset;   /* of each member's part in the last GroupCount(), on the leader */
-  PetscScalar *buffer;           /* for vectors on their way */
-  size_t       buffer_room;
+  Group        *next;
+  int           users;
+  MPI_Comm      parent, members;
+  MPI_Comm      leaders; /* of all groups; null on the others */
+  GatherChoice  choice;  /* these three are the settings that it was made for */
+  BackendChoice backend;
+  PetscBool     checking;
+  PetscMPIInt   size, *leader_of; /* by rank in the parent */
+  PetscMPIInt  *count, *offset;   /* of each member's part in the last GroupCount(), on the leader */
+  Arena         arena;
+  PetscScalar  *buffer; /* pinned, for vectors on their way */
+  size_t        buffer_room;
 };
 
 typedef struct {

@@ -129,6 +129,8 @@ PetscErrorCode SolverAttempt(Solver *s)
   pc->reusepreconditioner    = reuse;
   PetscCall(EventEnd(EVENT_ITERATE));
   s->solving = PETSC_FALSE;
+  /* Steps still queued would signal their stop to the next solve. */
+  if (error) PetscCall(ExecWait(s->place.exec));
   PetscCall(error);
 
   if (method->finish) PetscCall(method->finish(s, state));

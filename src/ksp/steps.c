@@ -110,7 +110,7 @@ PetscErrorCode StepsPrepare(Solver *s)
   PetscCall(MatAssembled(A, &assembled));
   PetscCall(MirrorReads(A, &s->A_on_device));
   PetscCheck(assembled || !s->A_on_device, s->comm, PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
-  if (s->A_on_device) PetscCall(GatheredUpdate(s->place.group, A, PETSC_FALSE, &s->gathered, &held));
+  if (s->A_on_device) PetscCall(GatheredUpdate(&s->place, A, PETSC_FALSE, &s->gathered, &held));
   else PetscCall(OperatorDestroy(&s->A));
   for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
     const PetscBool transposed = Transposes(s, flip);

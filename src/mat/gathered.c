@@ -9,24 +9,24 @@ typedef struct {
   const PetscScalar *value[2];
   PetscInt           rows, first; /* the first row's number within its group */
 
-  PetscInt *ghost;  /* in the group: the number there; outside: -1 less the new global number */
-  PetscInt  before; /* how many ghosts are numbered before this rank's rows */
+  PetscInt *ghost;          /* in the group: the number there; outside: -1 less the new global number */
+  PetscInt  ghosts, before; /* how many there are, and how many are numbered before this rank's rows */
 } Source;
 
 static PetscErrorCode NumberColumns(Arena *arena, const Group *group, Mat A, Source *s)
 {
   PetscMPIInt rank, size;
   PetscLayout layout;
-  PetscInt   *within, *group_start, *global, ghosts;
+  PetscInt   *within, *group_start, *global;
 
   PetscFunctionBegin;
   PetscCallMPI(MPI_Comm_rank(group->parent, &rank));
   PetscCallMPI(MPI_Comm_size(group->parent, &size));
   PetscCall(MatGetLayouts(A, NULL, &layout));
-  PetscCall(MirrorGhosts(arena, A, &ghosts, &global));
+  PetscCall(MirrorGhosts(arena, A, &s->ghosts, &global));
   PetscCall(HostNew(arena, size, &within));
   PetscCall(HostNew(arena, size + 1, &group_start));
-  PetscCall(HostNew(arena, ghosts, &s->ghost));
+  PetscCall(HostNew(arena, s->ghosts, &s->ghost));
   PetscCall(PetscArrayzero(group_start, size + 1));
   for (int r = 0; r < size; r++) {
     within[r] = group_start[group->leader_of[r] + 1];
@@ -35,7 +35,7 @@ static PetscErrorCode NumberColumns(Arena *arena, const Group *group, Mat A, Sou
   s->first = within[rank];
   for (int r = 0; r < size; r++) group_start[r + 1] += group_start[r];
   s->before = 0;
-  for (PetscInt g = 0, owner = 0; g < ghosts; g++) {
+  for (PetscInt g = 0, owner = 0; g < s->ghosts; g++) {
     while (global[g] >= layout->range[owner + 1]) owner++;
     const PetscInt place = within[owner] + global[g] - layout->range[owner];
     s->ghost[g] =
@@ -46,7 +46,7 @@ static PetscErrorCode NumberColumns(Arena *arena, const Group *group, Mat A, Sou
 }
 
 /* Splits a rank's rows into the group's two parts, with each row's length in `start`. Members are numbered in the
-   order of their ranks, so columns within the group stay sorted as they are. */
+   order of their ranks, so columns within the group stay sorted as they are, and need not be written again. */
 static PetscErrorCode SplitRows(const Source *s, PetscBool own_blocks_only, HostCsr *to, PetscInt *entries)
 {
   PetscFunctionBegin;
@@ -56,16 +56,17 @@ static PetscErrorCode SplitRows(const Source *s, PetscBool own_blocks_only, Host
     bool           own_done = false;
     for (PetscInt e = s->start[1][i]; e <= last; e++) {
       if (!own_done && (e == last || s->column[1][e] >= s->before)) {
-        for (PetscInt d = s->start[0][i]; d < s->start[0][i + 1]; d++) {
-          to[0].column[entries[0]]  = s->first + s->column[0][d];
-          to[0].value[entries[0]++] = s->value[0][d];
-        }
+        const PetscInt first = s->start[0][i], length = s->start[0][i + 1] - first;
+        for (PetscInt d = 0; to[0].column && d < length; d++)
+          to[0].column[entries[0] + d] = s->first + s->column[0][first + d];
+        for (PetscInt d = 0; d < length; d++) to[0].value[entries[0] + d] = s->value[0][first + d];
+        entries[0] += length;
         own_done = true;
       }
       if (e == last) break;
-      const PetscInt ghost      = s->ghost[s->column[1][e]];
-      const int      k          = ghost < 0;
-      to[k].column[entries[k]]  = k ? -1 - ghost : ghost;
+      const PetscInt ghost = s->ghost[s->column[1][e]];
+      const int      k     = ghost < 0;
+      if (to[k].column) to[k].column[entries[k]] = k ? -1 - ghost : ghost;
       to[k].value[entries[k]++] = s->value[1][e];
     }
     for (int k = 0; k < 2; k++) to[k].start[i] = entries[k] - began[k];
@@ -75,7 +76,40 @@ static PetscErrorCode SplitRows(const Source *s, PetscBool own_blocks_only, Host
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ReadRows(Arena *arena, const Gathered *g, Source *s, HostCsr *mine, PetscInt *entries)
+/* The terms are independent, so this runs at the speed of memory. */
+static uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count)
+{
+  digest *= 0xD1342543DE82EF95U;
+  for (PetscInt k = 0; k < count; k++) {
+    const uint64_t mixed = ((uint64_t)k << 32 ^ ((uint64_t)index[k] + 1)) * 0x9E3779B97F4A7C15U;
+    digest += (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
+  }
+  return digest;
+}
+
+/* Starts afresh on all ranks if the pattern has changed on any. */
+static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, int *anew)
+{
+  uint64_t digest = Fold((uint64_t)bs + (uint64_t)s->first * 1024, s->ghost, s->ghosts);
+
+  PetscFunctionBegin;
+  for (int k = 0; k < 2; k++) digest = Fold(Fold(digest, s->start[k], s->rows + 1), s->column[k], s->start[k][s->rows]);
+  *anew     = !g->matrix || digest != g->digest;
+  g->digest = digest;
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, anew, 1, MPI_INT, MPI_MAX, g->group->parent));
+  if (!*anew) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatDestroy(&g->matrix));
+  ArenaClear(&g->arena);
+  for (int k = 0; k < 2; k++) {
+    const PetscInt room = s->start[1][s->rows] + (k ? 0 : s->start[0][s->rows]);
+    PetscCall(HostNew(&g->arena, s->rows, &g->mine[k].start));
+    PetscCall(HostNew(&g->arena, room, &g->mine[k].column));
+    PetscCall(HostNew(&g->arena, room, &g->mine[k].value));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReadRows(Gathered *g, Source *s, PetscInt bs, PetscInt *entries, int *anew)
 {
   PetscBool done;
 
@@ -84,13 +118,8 @@ static PetscErrorCode ReadRows(Arena *arena, const Gathered *g, Source *s, HostC
     PetscCall(MatGetRowIJ(s->part[k], 0, PETSC_FALSE, PETSC_FALSE, &s->rows, &s->start[k], &s->column[k], &done));
     PetscCall(MatSeqAIJGetArrayRead(s->part[k], &s->value[k]));
   }
-  for (int k = 0; k < 2; k++) {
-    const PetscInt room = s->start[1][s->rows] + (k ? 0 : s->start[0][s->rows]);
-    PetscCall(HostNew(arena, s->rows, &mine[k].start));
-    PetscCall(HostNew(arena, room, &mine[k].column));
-    PetscCall(HostNew(arena, room, &mine[k].value));
-  }
-  PetscCall(SplitRows(s, g->own_blocks_only, mine, entries));
+  PetscCall(CheckPattern(g, s, bs, anew));
+  PetscCall(SplitRows(s, g->own_blocks_only, g->mine, entries));
   for (int k = 0; k < 2; k++) {
     PetscInt rows;
     PetscCall(MatSeqAIJRestoreArrayRead(s->part[k], &s->value[k]));
@@ -113,7 +142,7 @@ static PetscErrorCode JoinPattern(Gathered *g, int k, const HostCsr *mine, Petsc
   to->start[0] = 0;
   for (int i = 0; i < *rows; i++) to->start[i + 1] += to->start[i];
   PetscCall(HostNew(&g->arena, entries, &to->column));
-  PetscCall(HostNew(&g->arena, entries, &to->value));
+  PetscCall(PinnedNew(&g->arena, entries, &to->value));
   PetscCall(GroupJoin(g->group, MPIU_INT, mine->column, (int)my_entries, to->column));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -136,43 +165,22 @@ static PetscErrorCode Wrap(Gathered *g, int rows, PetscInt bs)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* The terms are independent, so this runs at the speed of memory. */
-static uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count)
-{
-  digest *= 0xD1342543DE82EF95U;
-  for (PetscInt k = 0; k < count; k++) {
-    const uint64_t mixed = ((uint64_t)k << 32 ^ ((uint64_t)index[k] + 1)) * 0x9E3779B97F4A7C15U;
-    digest += (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
-  }
-  return digest;
-}
-
 static PetscErrorCode Collect(Gathered *g, Mat A, const Mat *part, PetscInt bs)
 {
   Source   s = {.part = {part[0], part[1]}};
-  HostCsr  mine[2];
   PetscInt entries[2];
-
-  int rows = 0, total;
+  int      rows = 0, total, anew;
 
   PetscFunctionBegin;
   SCRATCH(scratch, NULL);
   PetscCall(NumberColumns(&scratch, g->group, A, &s));
-  PetscCall(ReadRows(&scratch, g, &s, mine, entries));
-  uint64_t digest = (uint64_t)bs;
-  for (int k = 0; k < 2; k++) digest = Fold(Fold(digest, mine[k].start, s.rows), mine[k].column, entries[k]);
-  int anew  = !g->matrix || digest != g->digest;
-  g->digest = digest;
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &anew, 1, MPI_INT, MPI_MAX, g->group->parent));
-  if (anew) {
-    PetscCall(MatDestroy(&g->matrix));
-    ArenaClear(&g->arena);
-  }
+  PetscCall(ReadRows(g, &s, bs, entries, &anew));
   for (int k = 0; k < 2; k++) {
-    if (anew) PetscCall(JoinPattern(g, k, &mine[k], s.rows, entries[k], &rows));
+    if (anew) PetscCall(JoinPattern(g, k, &g->mine[k], s.rows, entries[k], &rows));
     PetscCall(GroupCount(g->group, "nonzeros", entries[k], &total));
-    PetscCall(GroupJoin(g->group, MPIU_SCALAR, mine[k].value, (int)entries[k], g->part[k].value));
+    PetscCall(GroupJoin(g->group, MPIU_SCALAR, g->mine[k].value, (int)entries[k], g->part[k].value));
   }
+  PetscCall(ArenaFree(&g->arena, &g->mine[0].column));
   if (anew) PetscCall(Wrap(g, rows, bs));
   else PetscCall(PetscObjectStateIncrease((PetscObject)g->matrix));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -203,15 +211,19 @@ static PetscErrorCode ConvertAndCollect(Gathered *g, Mat A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Attach(Group *group, PetscObjectId id, PetscBool own_blocks_only, Gathered **gathered)
+static PetscErrorCode Attach(const Place *place, PetscObjectId id, PetscBool own_blocks_only, Gathered **gathered)
 {
   Gathered *g = all_gathered;
 
   PetscFunctionBegin;
-  while (g && (g->version.id != id || g->group != group || g->own_blocks_only != own_blocks_only)) g = g->next;
+  while (g && (g->version.id != id || g->group != place->group || g->own_blocks_only != own_blocks_only)) g = g->next;
   if (!g) {
     PetscCall(PetscNew(&g));
-    *g = (Gathered){.next = all_gathered, .group = group, .own_blocks_only = own_blocks_only, .version = {.id = id}};
+    *g           = (Gathered){.next            = all_gathered,
+                              .group           = place->group,
+                              .arena           = {.exec = place->exec},
+                              .own_blocks_only = own_blocks_only,
+                              .version         = {.id = id}};
     all_gathered = g;
   }
   g->users++;
@@ -220,19 +232,19 @@ static PetscErrorCode Attach(Group *group, PetscObjectId id, PetscBool own_block
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode GatheredUpdate(Group *group, Mat A, PetscBool own_blocks_only, Gathered **gathered, Mat *matrix)
+PetscErrorCode GatheredUpdate(const Place *place, Mat A, PetscBool own_blocks_only, Gathered **gathered, Mat *matrix)
 {
   MatVersion version;
 
   PetscFunctionBegin;
   *matrix = A;
-  if (!group) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!place->group) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MirrorRequire(A));
   PetscCall(MatVersionGet(A, &version));
-  PetscCall(Attach(group, version.id, own_blocks_only, gathered));
+  PetscCall(Attach(place, version.id, own_blocks_only, gathered));
   Gathered *g       = *gathered;
   int       changed = !g->matrix || !SameVersion(version, g->version);
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_INT, MPI_MAX, group->parent));
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_INT, MPI_MAX, g->group->parent));
   if (changed) {
     PetscCall(ConvertAndCollect(g, A));
     g->version = version;

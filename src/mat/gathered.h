@@ -18,11 +18,12 @@ struct Gathered {
   MatVersion version;
   uint64_t   digest; /* of this rank's pattern, as a converted matrix has no state that tells of it */
   Arena      arena;
-  HostCsr    part[2];
+  HostCsr    part[2]; /* the leader's; values are pinned, as a leader has no idle cores to stage them with */
+  HostCsr    mine[2]; /* this rank's rows on their way, kept as fresh pages would cost more than the copy */
   Mat        matrix;
 };
 
 /* Collective. Sets *matrix to the form of A that the group works on, which without a group is A. With
    `own_blocks_only` it keeps only each rank's diagonal block. */
-PetscErrorCode GatheredUpdate(Group *group, Mat A, PetscBool own_blocks_only, Gathered **gathered, Mat *matrix);
+PetscErrorCode GatheredUpdate(const Place *place, Mat A, PetscBool own_blocks_only, Gathered **gathered, Mat *matrix);
 PetscErrorCode GatheredRelease(Gathered **gathered);

@@ -16,16 +16,18 @@ PetscErrorCode SpaceCreate(const Place *place, PetscInt local, Space *space)
 }
 
 /* The buffer is kept, as fresh pages would cost more than the copy. */
-static PetscErrorCode PrepareBuffer(Group *group, PetscInt local)
+static PetscErrorCode PrepareBuffer(const Space *space, PetscInt local)
 {
-  int total;
+  Group *group = space->group;
+  int    total;
 
   PetscFunctionBegin;
   PetscCall(GroupCount(group, "rows", local, &total));
   if ((size_t)total <= group->buffer_room) PetscFunctionReturn(PETSC_SUCCESS);
   group->buffer_room = 0;
-  PetscCall(PetscFree(group->buffer));
-  PetscCall(PetscMalloc1(total, &group->buffer));
+  ArenaClear(&group->arena);
+  group->arena.exec = space->exec;
+  PetscCall(PinnedNew(&group->arena, total, &group->buffer));
   group->buffer_room = (size_t)total;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -53,7 +55,7 @@ static PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, 
   PetscFunctionBegin;
   SCRATCH(scratch, space->exec);
   if (space->group) {
-    PetscCall(PrepareBuffer(space->group, local));
+    PetscCall(PrepareBuffer(space, local));
     PetscCall(GroupJoin(space->group, MPIU_SCALAR, from, (int)local, space->group->buffer));
     from = space->group->buffer;
   }
@@ -74,7 +76,7 @@ static PetscErrorCode StoreToHost(const Space *space, const Scalar *from, PetscS
     PetscCall(DeviceNew(&scratch, space->rows, &ordered));
     PetscCall(Renumbered(space, space->order.position, from, ordered));
   }
-  if (group) PetscCall(PrepareBuffer(group, local));
+  if (group) PetscCall(PrepareBuffer(space, local));
   PetscCall(Download(space->exec, group ? group->buffer : to, ordered ? ordered : from, space->rows));
   if (group)
     PetscCallMPI(MPI_Scatterv(group->buffer, group->count, group->offset, MPIU_SCALAR, to, (int)local, MPIU_SCALAR, 0,

@@ -13,7 +13,7 @@ PetscBool FormatHasBlocks(Format format)
 static int ChooseLanes(const Exec *exec, double rows_at_once, double length, int bs, PetscBool sliced)
 {
   const double batches = length / (bs == 1 ? 4 : bs <= 3 ? 2 : 1);
-  int          lanes   = sliced ? 1 : LanesFor(length / 2);
+  int          lanes   = sliced ? 1 : LanesFor(batches * (bs == 1 ? 0.7 : 1));
 
   if (exec->threads == 1) return 1;
   while (lanes < MAX_LANES && lanes < batches && rows_at_once * lanes * 4 <= exec->threads) lanes *= 2;

@@ -25,7 +25,7 @@ PetscErrorCode PCBaseMatrix(PC pc, Mat *matrix)
 {
   PCBase *base = pc->data;
 
-  return GatheredUpdate(base->place.group, pc->pmat, base->settings.exact, &base->gathered, matrix);
+  return GatheredUpdate(&base->place, pc->pmat, base->settings.exact, &base->gathered, matrix);
 }
 
 static PetscErrorCode FindPlace(PC pc)
@@ -144,6 +144,24 @@ static PetscErrorCode PCApplySymmetricRight_GPU(PC pc, Vec x, Vec y)
   return ApplyToVec(pc, APPLY_RIGHT, x, y);
 }
 
+static PetscErrorCode PCMatApply_GPU(PC pc, Mat X, Mat Y)
+{
+  PetscInt columns;
+  Vec      x, y;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetSize(X, NULL, &columns));
+  for (PetscInt j = 0; j < columns; j++) {
+    PetscCall(MatDenseGetColumnVecRead(X, j, &x));
+    PetscCall(MatDenseGetColumnVecWrite(Y, j, &y));
+    const PetscErrorCode error = ApplyToVec(pc, APPLY_PLAIN, x, y);
+    PetscCall(MatDenseRestoreColumnVecWrite(Y, j, &y));
+    PetscCall(MatDenseRestoreColumnVecRead(X, j, &x));
+    PetscCall(error);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode PCSetFromOptions_GPU(PC pc, OptionItems PetscOptionsObject)
 {
   PCBase        *base   = pc->data;
@@ -213,6 +231,7 @@ PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind)
   pc->data                     = base;
   pc->ops->setup               = PCBaseSetUp;
   pc->ops->apply               = PCApply_GPU;
+  pc->ops->matapply            = PCMatApply_GPU;
   pc->ops->applytranspose      = PCApplyTranspose_GPU;
   pc->ops->applysymmetricleft  = PCApplySymmetricLeft_GPU;
   pc->ops->applysymmetricright = PCApplySymmetricRight_GPU;

@@ -74,3 +74,16 @@ PetscErrorCode InvertDiagonalBlocks(Exec *exec, const Csr *A, int bs, PetscBool 
   *singular_row = failed ? INT32_MAX - failed : -1;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+PetscErrorCode DiagonalFromMatrix(PC pc, int bs, Mirror **mirror, Diagonal *d, int *singular_row)
+{
+  const Space *space = &((PCBase *)pc->data)->steps.space;
+  Mat          matrix;
+
+  PetscFunctionBegin;
+  PetscCall(PCBaseMatrix(pc, &matrix));
+  PetscCall(MirrorUpdate(space->exec, matrix, MIRROR_OWN, mirror));
+  PetscCall(DiagonalRenew(d, space->exec, space->rows / bs, bs));
+  PetscCall(InvertDiagonalBlocks(space->exec, &(*mirror)->blocks, bs, PETSC_FALSE, d->form[APPLY_PLAIN], singular_row));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

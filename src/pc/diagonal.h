@@ -1,6 +1,6 @@
 /* The inverse of a block diagonal D, and the forms of it that transposed and split applications need. */
 #pragma once
-#include "mat/apply.h"
+#include "pc/base.h"
 
 typedef struct {
   Arena   arena;
@@ -18,3 +18,5 @@ PetscErrorCode AddDiagonalForm(Program *program, Diagonal *d, ApplyMode mode, Ap
 /* Inverts A's diagonal blocks of size bs. `singular_row` is the first whose pivot is zero, or negative. */
 PetscErrorCode InvertDiagonalBlocks(Exec *exec, const Csr *A, int bs, PetscBool unit_if_absent, Scalar *inverse,
                                     int *singular_row);
+/* The same for a preconditioner's matrix, into `d`. A zero pivot counts as 1. */
+PetscErrorCode DiagonalFromMatrix(PC pc, int bs, Mirror **mirror, Diagonal *d, int *singular_row);

@@ -1,10 +1,11 @@
-/* gpujacobi: scaling by the diagonal. PETSc extracts it, so any matrix with MatGetDiagonal() will do. */
-#include "pc/base.h"
+/* gpujacobi: scaling by the diagonal. Any matrix with MatGetDiagonal() will do. */
+
 #include "pc/diagonal.h"
 
 typedef struct {
   PCBase       base;
   Diagonal     diagonal;
+  Mirror      *mirror;
   PCJacobiType type;
   PetscBool    absolute, fixes_zeros;
   PetscReal    l1_scale;
@@ -58,9 +59,18 @@ static PetscErrorCode SetUp(PC pc)
 {
   Jacobi      *jacobi = pc->data;
   const Space *space  = &jacobi->base.steps.space;
+  PetscBool    readable;
+  int          zero_row;
   Vec          d;
 
   PetscFunctionBegin;
+  /* Our solvers need the matrix on the device in any case, where its diagonal is found far sooner. */
+  PetscCall(MirrorReads(pc->pmat, &readable));
+  if (jacobi->base.fused && readable && pc->pmat == pc->mat && jacobi->type == PC_JACOBI_DIAGONAL &&
+      !jacobi->absolute && jacobi->fixes_zeros) {
+    PetscCall(DiagonalFromMatrix(pc, 1, &jacobi->mirror, &jacobi->diagonal, &zero_row));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
   PetscCall(DiagonalRenew(&jacobi->diagonal, space->exec, space->rows, 1));
   PetscCall(MatCreateVecs(pc->pmat, NULL, &d));
   const PetscErrorCode error = LoadDiagonal(jacobi, pc->pmat, d);
@@ -73,13 +83,14 @@ static PetscErrorCode SetUp(PC pc)
 
 static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
 {
+  MirrorDropValues(JACOBI_OF(pc)->mirror);
   return AddDiagonalForm(program, &JACOBI_OF(pc)->diagonal, mode, apply);
 }
 
 static PetscErrorCode Reset(PC pc)
 {
   DiagonalClear(&JACOBI_OF(pc)->diagonal);
-  return PETSC_SUCCESS;
+  return MirrorRelease(&JACOBI_OF(pc)->mirror);
 }
 
 static PetscErrorCode View(PC pc, PetscViewer viewer)

@@ -1,6 +1,5 @@
 /* gpupbjacobi: scaling by the inverses of the diagonal blocks, of the matrix's declared block size. */
-#include "mat/mirror.h"
-#include "pc/base.h"
+
 #include "pc/diagonal.h"
 
 typedef struct {
@@ -13,16 +12,12 @@ static PetscErrorCode SetUp(PC pc)
 {
   PointBlock *p = pc->data;
   PetscInt    bs;
-  Mat         matrix;
-  int         singular_row;
+
+  int singular_row;
 
   PetscFunctionBegin;
   PetscCall(MatGetBlockSize(pc->pmat, &bs));
-  PetscCall(PCBaseMatrix(pc, &matrix));
-  PetscCall(MirrorUpdate(p->base.place.exec, matrix, MIRROR_OWN, &p->mirror));
-  PetscCall(DiagonalRenew(&p->diagonal, p->base.place.exec, p->base.steps.space.rows / (int)bs, (int)bs));
-  PetscCall(InvertDiagonalBlocks(p->base.place.exec, &p->mirror->blocks, (int)bs, PETSC_FALSE,
-                                 p->diagonal.form[APPLY_PLAIN], &singular_row));
+  PetscCall(DiagonalFromMatrix(pc, (int)bs, &p->mirror, &p->diagonal, &singular_row));
   if (singular_row >= 0) PetscCall(PCBaseFail(pc, singular_row));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

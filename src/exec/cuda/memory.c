@@ -127,7 +127,13 @@ PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from
   PetscFunctionBegin;
   (void)exec;
   ON_GPU();
-  if (transfer == TO_HOST) PetscCall(DownloadStaged(to, from, bytes));
+  struct cudaPointerAttributes host = {.type = cudaMemoryTypeUnregistered};
+  if (transfer != WITHIN_DEVICE && bytes > SMALL_COPY)
+    CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
+  if (host.type == cudaMemoryTypeHost) {
+    CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
+    CallCuda(cudaStreamSynchronize(gpu.stream));
+  } else if (transfer == TO_HOST) PetscCall(DownloadStaged(to, from, bytes));
   else if (transfer == TO_DEVICE && bytes > SMALL_COPY) PetscCall(UploadStaged(to, from, bytes));
   else CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
   PetscFunctionReturn(PETSC_SUCCESS);
