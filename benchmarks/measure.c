@@ -276,7 +276,7 @@ static PetscErrorCode AffordableIterations(Mat A, const Case *c, PetscInt *its)
 {
   PetscReal seconds = (PetscReal)c->seconds;
   Solver    s;
-  double    ms;
+  double    ms = 0;
 
   PetscFunctionBeginUser;
   *its = PETSC_MAX_INT;
@@ -309,7 +309,7 @@ static PetscErrorCode IsOurs(KSP ksp, bool *ours)
 PetscErrorCode MeasureCase(const System *system, const Case *c, Result *result)
 {
   PetscOptions options;
-  PetscInt     affordable;
+  PetscInt     affordable = 0;
   Solver       s;
 
   PetscFunctionBeginUser;

@@ -170,7 +170,9 @@ static PetscErrorCode ScaleRows(Case c, double decades, bool columns_too)
   PetscCall(VecDuplicate(c.b, &scale));
   PetscCall(VecGetOwnershipRange(scale, &first, &last));
   PetscCall(VecGetArrayWrite(scale, &entry));
-  for (PetscInt i = first; i < last; i++) entry[i - first] = (PetscReal)pow(10, decades * (Noise(i, 5) - 0.5));
+  /* Powers of two add no rounding of their own. */
+  for (PetscInt i = first; i < last; i++)
+    entry[i - first] = (PetscReal)exp2(round(log2(10) * decades * (Noise(i, 5) - 0.5)));
   PetscCall(VecRestoreArrayWrite(scale, &entry));
   PetscCall(MatDiagonalScale(c.A, scale, columns_too ? scale : NULL));
   PetscCall(VecPointwiseMult(c.b, c.b, scale));
@@ -252,7 +254,41 @@ static PetscErrorCode AMissingDiagonalIsFilled(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry default_tests[] = {TEST(AnisotropyAndWindKeepTheirOrder),
+/* A solve that was too short for either order says nothing about longer ones, or about other values. */
+static PetscErrorCode AShortSolveDoesNotEndTheRetreat(void)
+{
+  static const char *const types[] = {MATAIJ, MATSELL};
+  static Outcome           stock, ours;
+
+  PetscFunctionBeginUser;
+  FOR_EACH (t, types) {
+    Case c = {.ksp = KSPCG, .pc = PCICC};
+    int  count;
+    KSP  ksp;
+    PetscCall(OpenTransport(30, 30, 1, 1, 0, &c));
+    PetscCall(Solve(c, false, &stock));
+    PetscCall(MatConvert(c.A, types[t], MAT_INPLACE_MATRIX, &c.A));
+    PetscCall(CreateSolver(c, true, &ksp));
+    PetscCall(KSPSetTolerances(ksp, (PetscReal)TIGHT_RTOL, PETSC_DEFAULT, PETSC_DEFAULT, 2));
+    for (int values = 0; values < 5; values++) {
+      PetscCall(MatScale(c.A, 2));
+      PetscCall(CountFactorizations(ksp, c, &count));
+      const bool tries_again = plans_for_gpu && (values == 0 || values == 1 || values == 4);
+      EXPECT(count == (tries_again ? 3 : 1), "Values %d were factored %d times", values, count);
+    }
+    PetscCall(KSPSetTolerances(ksp, (PetscReal)TIGHT_RTOL, PETSC_DEFAULT, PETSC_DEFAULT, stock.its + 2));
+    PetscCall(SolveWith(ksp, c, &ours));
+    EXPECT(ours.reason > 0, "On %s the solve ended with %s", types[t], KSPConvergedReasons[ours.reason]);
+    PetscCall(VecDestroy(&ours.x));
+    PetscCall(VecDestroy(&stock.x));
+    PetscCall(DestroySolver(&ksp));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestEntry default_tests[] = {TEST(AShortSolveDoesNotEndTheRetreat),
+                                   TEST(AnisotropyAndWindKeepTheirOrder),
                                    TEST(FactorsThatDropNothingAreExact),
                                    TEST(ASolveThatColorsLoseStartsAgain),
                                    TEST(ASecondAttemptIsMadeOnceAndNeverAgainstReuse),

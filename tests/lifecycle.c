@@ -93,6 +93,49 @@ static PetscErrorCode AChangeThroughTheDiagonalBlockIsSeen(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* MatRetrieveValues() raises no state. */
+static PetscErrorCode RetrievedValuesAreSeen(void)
+{
+  static const char *const types[] = {MATAIJ, MATBAIJ, MATSBAIJ};
+
+  PetscFunctionBeginUser;
+  FOR_EACH (t, types) {
+    Case c = {.ksp = KSPGMRES, .pc = PCNONE, .stock_pc = true};
+    KSP  ksp;
+    PetscCall(Open((Problem){.type = types[t], .symmetry = SYMMETRIC, .bs = t == 1 ? 2 : 1, .nx = 31}, &c));
+    PetscCall(MatSetOption(c.A, MAT_NEW_NONZERO_LOCATIONS, PETSC_FALSE));
+    PetscCall(MatStoreValues(c.A));
+    PetscCall(MatShift(c.A, 5));
+    PetscCall(CreateSolver(c, true, &ksp));
+    PetscCall(ExpectAsFreshStock(ksp, c));
+    PetscCall(MatRetrieveValues(c.A));
+    PetscCall(ExpectAsFreshStock(ksp, c));
+    PetscCall(DestroySolver(&ksp));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MultiplyShifted(Mat A, Vec x, Vec y)
+{
+  PetscFunctionBeginUser;
+  PetscCall(MatMultTranspose(A, x, y));
+  PetscCall(VecAXPY(y, 3, x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AReplacedProductIsCalled(void)
+{
+  Case c = {.ksp = KSPGMRES, .pc = PCJACOBI};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+  PetscCall(MatSetOperation(c.A, MATOP_MULT, (void (*)(void))MultiplyShifted));
+  PetscCall(ExpectTwins(c));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 typedef struct {
   int patterns, values, symbolic, numeric;
 } Work;
@@ -304,6 +347,8 @@ static PetscErrorCode DeviceObjectsAreUsedInPlace(void)
 
 const TestEntry lifecycle_tests[] = {TEST(EveryChangeOfTheMatrixIsSeen),
                                      TEST(AChangeThroughTheDiagonalBlockIsSeen),
+                                     TEST(RetrievedValuesAreSeen),
+                                     TEST(AReplacedProductIsCalled),
                                      TEST(NewValuesRepeatOnlyTheNumbers),
                                      TEST(SizesTypesAndOptionsMayChange),
                                      TEST(TheUsersObjectsStayAsTheyAre),

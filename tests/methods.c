@@ -193,7 +193,7 @@ static PetscErrorCode CocgFollowsStockAndGoesOnWhereItStops(void)
 static PetscErrorCode IccOfAHermitianMatrixConjugates(void)
 {
   static Outcome ours, stock;
-  Case           c = {.ksp = KSPCG, .pc = PCILU, .ours = "-pc_type gpuicc -pc_gpu_ordering natural"};
+  Case           c = {.ksp = KSPCG, .pc = PCILU, .ours = "-pc_type gpuicc -pc_gpu_ordering natural -kspgpu_gather no"};
 
   PetscFunctionBeginUser;
   for (int bs = 1; bs <= 2; bs++) {

@@ -133,6 +133,11 @@ static PetscErrorCode ReplaceInAMonitor(KSP ksp)
   return KSPMonitorSet(ksp, Replace, NULL, NULL);
 }
 
+static PetscErrorCode AskForRitzPairs(KSP ksp)
+{
+  return KSPSetComputeRitz(ksp, PETSC_TRUE);
+}
+
 static PetscErrorCode UnsupportedUsesAreRefused(void)
 {
   static const struct {
@@ -142,6 +147,7 @@ static PetscErrorCode UnsupportedUsesAreRefused(void)
 #if PETSC_VERSION_LT(3, 26, 0)
     {{.customize = ScaleDiagonally}, "PCSetDiagonalScale"},
 #endif
+    {{.customize = AskForRitzPairs}, "KSPSetComputeRitz"},
     {{.customize = ReplaceInAMonitor}, "in mid-solve"},
     {{.customize = UseOwnOrthogonalization}, "orthogonalization routine"},
     {{.options = "-ksp_pc_side symmetric", .transposed = true}, "no transposed solve"},

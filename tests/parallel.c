@@ -117,7 +117,55 @@ static PetscErrorCode AGatheredFailureNamesTheGlobalRow(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry parallel_tests[] = {TEST(OneGpuSolvesAsOneRankDoes),
+static PetscErrorCode EveryRankLearnsOfAFailedPivotUnderPreonly(void)
+{
+  static const char *const ways[] = {"-kspgpu_gather no", "-kspgpu_pretend_gpus 0,1,1,0"};
+  static Outcome           outcome;
+  const PetscInt           row = 90;
+
+  PetscFunctionBeginUser;
+  FOR_EACH (w, ways) {
+    Case c = {.ksp = KSPPREONLY, .pc = PCILU, .stock_ksp = true, .ours = ways[w]};
+    PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+    PetscCall(MatZeroRows(c.A, !world_rank, &row, 0, NULL, NULL));
+    PetscCall(Solve(c, true, &outcome));
+    EXPECT(outcome.reason == KSP_DIVERGED_PC_FAILED, "The solve ended with %s", KSPConvergedReasons[outcome.reason]);
+    PetscCall(VecDestroy(&outcome.x));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Ignore(KSP ksp, PetscInt it, PetscReal norm, void *context)
+{
+  (void)ksp, (void)it, (void)norm, (void)context;
+  return PETSC_SUCCESS;
+}
+
+static PetscErrorCode MonitorOnOneRank(KSP ksp)
+{
+  return world_rank ? PETSC_SUCCESS : KSPMonitorSet(ksp, Ignore, NULL, NULL);
+}
+
+static PetscErrorCode OneRankAloneMayHaveAMonitor(void)
+{
+  Case c = {.ksp       = KSPGMRES,
+            .pc        = PCASM,
+            .stock_pc  = true,
+            .options   = "-ksp_pc_side right",
+            .ours      = "-kspgpu_gather no",
+            .customize = MonitorOnOneRank};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+  PetscCall(ExpectTwins(c));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestEntry parallel_tests[] = {TEST(EveryRankLearnsOfAFailedPivotUnderPreonly),
+                                    TEST(OneRankAloneMayHaveAMonitor),
+                                    TEST(OneGpuSolvesAsOneRankDoes),
                                     TEST(AnIterationCostsWhatIsDocumented),
                                     TEST(TheViewShowsWhoSolvesForWhom),
                                     TEST(AGatheredFailureNamesTheGlobalRow),

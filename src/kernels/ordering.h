@@ -87,15 +87,21 @@ ROW bool Precedes(int candidate, Label first, int i, Label second, int j)
   return gap ? gap > 0 : i < j;
 }
 
-/* |a_ij| / |a_ii| by the largest elements of the blocks, capped so that no single row outweighs all others. */
-ROW Real Coupling(const Csr *A, int i, int entry)
+ROW Real LargestOfBlock(const Csr *A, int i, int j)
 {
-  const int diagonal = CsrFind(A, i, i);
-  Real      size = 0, scale = 0;
-  for (int e = 0; e < A->bs * A->bs; e++) {
-    size  = (Real)fmax(size, Abs(CsrElement(A, i, entry, e / A->bs, e % A->bs)));
-    scale = (Real)fmax(scale, Abs(CsrElement(A, i, diagonal, e / A->bs, e % A->bs)));
-  }
+  const int entry   = CsrFind(A, i, j);
+  Real      largest = 0;
+  for (int e = 0; e < A->bs * A->bs; e++)
+    largest = (Real)fmax(largest, Abs(CsrElement(A, i, entry, e / A->bs, e % A->bs)));
+  return largest;
+}
+
+/* |a_ij| relative to the diagonal, in the way that is blind to a scaling of the rows or, for Cholesky, of rows and
+   columns alike. The cap keeps a single row from outweighing all others. */
+ROW Real Coupling(const Csr *A, bool symmetric, int i, int j)
+{
+  const Real size = LargestOfBlock(A, i, j), own = LargestOfBlock(A, i, i);
+  const Real scale = symmetric ? Sqrt(own) * Sqrt(LargestOfBlock(A, j, j)) : own;
   return size < 4 * scale ? size / scale : (Real)(size > 0 ? 4 : 0);
 }
 
@@ -106,6 +112,7 @@ typedef struct {
   const Label *label;
   float       *dropped; /* ORDER_CANDIDATES for each sample */
   int          samples;
+  bool         symmetric;
 } WeighOrdersArgs;
 
 ROW void WeighOrders(const WeighOrdersArgs *a, Item item)
@@ -120,7 +127,7 @@ ROW void WeighOrders(const WeighOrdersArgs *a, Item item)
     const int i = G->column[first + (int64_t)(pair / n) * length / n],
               j = G->column[first + (int64_t)(pair % n) * length / n];
     if (i == k || j == k || i == j || CsrFind(A, i, j) >= 0) continue;
-    const Real fill = Coupling(A, i, CsrFind(A, i, k)) * Coupling(A, k, CsrFind(A, k, j));
+    const Real fill = Coupling(A, a->symmetric, i, k) * Coupling(A, a->symmetric, k, j);
     UNROLL
     for (int c = 0; c < ORDER_CANDIDATES; c++)
       if (Precedes(c, a->label[k], k, a->label[i], i) && Precedes(c, a->label[k], k, a->label[j], j))

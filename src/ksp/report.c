@@ -48,7 +48,9 @@ static PetscErrorCode Report(Program *program, void *args)
 
   const bool tests_first = s->method->tests_first && ksp->its;
   if (!tests_first) PetscCall(Announce(s));
-  PetscCall(ksp->converged(ksp, ksp->its, c.rnorm, &ksp->reason, ksp->cnvP));
+  KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
+  PetscCall(ksp->converged(ksp, ksp->its, c.rnorm, &reason, ksp->cnvP));
+  if (reason) ksp->reason = reason;
   if (!ksp->reason && ksp->its >= ksp->max_it && (ksp->its || s->method->tests_first)) ksp->reason = KSP_DIVERGED_ITS;
   /* Once there is a reason, KSPBuildSolution() reads vec_sol without asking the method. */
   if (tests_first && ksp->reason) {
@@ -75,10 +77,10 @@ PetscErrorCode ReportHandOver(Solver *s)
   KSP        ksp      = s->ksp;
   const bool skips    = ksp->converged == KSPConvergedSkip;
   const bool ordinary = ksp->converged == KSPConvergedDefault;
-  bool       watched  = ksp->numbermonitors || ksp->err_hist || !(skips || ordinary);
+  int        watched  = ksp->numbermonitors || ksp->err_hist || !(skips || ordinary);
 
   PetscFunctionBegin;
-  PetscCall(GroupAgree(s->place.group, &watched));
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &watched, 1, MPI_INT, MPI_MAX, s->comm));
   if (watched) PetscFunctionReturn(PETSC_SUCCESS);
   Test test = {.active         = true,
                .converged      = ksp->ttol,

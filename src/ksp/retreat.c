@@ -1,26 +1,28 @@
 /* A coloured order is chosen from a model, which a matrix can defeat. If the solve then breaks down, stalls, runs out
    of iterations or ends on a false convergence, it starts again from the guess in natural order, as stock PETSc would
-   have. Whichever order did better stays for the matrix's pattern, so this costs a second attempt once at most. */
+   have. If that does better, the natural order stays for the matrix's pattern. If not, colours come back, and the same
+   failure is not tried again until the values have changed or more iterations are allowed. */
 #include "ksp/solver.h"
 
-static PetscErrorCode FindPatience(Solver *s)
+static PetscErrorCode FindPatience(Solver *s, bool *checks_residual)
 {
-  PetscMPIInt size;
-
   PetscFunctionBegin;
-  s->patience = 0;
+  s->patience    = 0;
+  s->may_retreat = *checks_residual = false;
   if (!s->M || !s->M->retreat || s->ksp->pc->reusepreconditioner || s->ksp->normtype == KSP_NORM_NONE)
     PetscFunctionReturn(PETSC_SUCCESS);
-  s->patience = s->M->patience;
-  PetscCallMPI(MPI_Comm_size(s->comm, &size));
-  if (size > 1) PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &s->patience, 1, MPI_INT, MPI_MAX, s->comm));
+  int any[] = {s->M->patience, s->M->patience && !s->M->no_worse};
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, any, 2, MPI_INT, MPI_MAX, s->comm));
+  s->may_retreat = any[0];
+  if (any[1] || s->ksp->max_it > s->tried.max_it) s->patience = any[0];
+  *checks_residual = s->patience || (s->may_retreat && !s->tried.false_convergence);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode RetreatKeepGuess(Solver *s)
 {
   PetscFunctionBegin;
-  if (!s->patience || s->ksp->guess_zero || s->guess) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!s->may_retreat || s->ksp->guess_zero || s->guess) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(VecDuplicate(s->ksp->vec_sol, &s->guess));
   PetscCall(VecCopy(s->ksp->vec_sol, s->guess));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -94,7 +96,10 @@ static PetscErrorCode SecondAttempt(Solver *s, PetscReal false_residual)
   PetscCall(PetscInfo(ksp,
                       "%s after %" PetscInt_FMT " iterations in a coloured order; starting again in the natural one\n",
                       ksp->reason > 0 ? "False convergence" : KSPConvergedReasons[ksp->reason], ksp->its));
-  s->patience = 0;
+  s->patience                = 0;
+  s->may_retreat             = false;
+  s->tried.max_it            = ksp->max_it;
+  s->tried.false_convergence = false_residual != 0;
   PetscCall(M->retreat(ksp->pc, PETSC_TRUE));
   PetscCall(StepsPrepare(s));
   PetscCall(SolverAttempt(s));
@@ -110,14 +115,15 @@ PetscErrorCode SolveWithRetreat(Solver *s)
   KSP          ksp            = s->ksp;
   const size_t history        = (size_t)ksp->res_hist_len;
   PetscReal    false_residual = 0;
+  bool         checks_residual;
 
   PetscFunctionBegin;
   PetscCall(VecDestroy(&s->guess));
   PetscCall(StepsPrepare(s));
-  PetscCall(FindPatience(s));
+  PetscCall(FindPatience(s, &checks_residual));
   PetscCall(SolverAttempt(s));
-  if (s->patience) PetscCall(FindFalseConvergence(s, &false_residual));
-  if (s->patience && (false_residual != 0 || OrderMayBeAtFault(s))) {
+  if (checks_residual) PetscCall(FindFalseConvergence(s, &false_residual));
+  if (false_residual != 0 || (s->patience && OrderMayBeAtFault(s))) {
     ksp->res_hist_len = history;
     PetscCall(SecondAttempt(s, false_residual));
   } else PetscCall(SolverStoreSolution(s, ksp->vec_sol));

@@ -89,14 +89,16 @@ static PetscErrorCode Iterate(Solver *s, Control *state)
     PetscCall(ReportHandOver(s));
     PetscCall(Build(s, &s->iterate, method->iterate));
   }
-  for (PetscBool going = s->start.stopped ? PETSC_FALSE : PETSC_TRUE;;) {
+  for (bool going = !s->start.stopped;;) {
     if (going) PetscCall(ProgramRepeat(&s->iterate, ksp->max_it));
     PetscCall(SolverFetch(s, state, s->state, method->state_bytes));
     if (ksp->reason || state->ending) break;
+    /* A restart can end the solve too, and all ranks must know that before any goes on. */
+    going = !going;
+    if (going) continue;
     PetscCall(ExecSet(s->place.exec, &((Control *)s->state)->stop, 0, sizeof state->stop));
     PetscCall(Build(s, &s->start, method->restart));
     PetscCall(ProgramRun(&s->start));
-    going = ksp->reason ? PETSC_FALSE : PETSC_TRUE;
   }
   PetscCall(PetscLogFlops(s->iterate.flops * state->judged_its));
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -139,13 +141,20 @@ PetscErrorCode SolverAttempt(Solver *s)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode MarkPC(KSP ksp)
+{
+  return PCSetFused(ksp->pc, ((Solver *)ksp->data)->calls_back_pc ? PETSC_FALSE : PETSC_TRUE);
+}
+
 static PetscErrorCode KSPSolve_GPU(KSP ksp)
 {
   PetscFunctionBegin;
   PetscCheck(!PCScalesDiagonally(ksp->pc), PetscObjectComm((PetscObject)ksp), PETSC_ERR_SUP,
              "%s does not support PCSetDiagonalScale()", ((PetscObject)ksp)->type_name);
+  PetscCheck(!ksp->calc_ritz, PetscObjectComm((PetscObject)ksp), PETSC_ERR_SUP,
+             "%s does not support KSPSetComputeRitz()", ((PetscObject)ksp)->type_name);
   /* Before 3.26, PETSc leaves it to PCApply() to notice a matrix changed in place, and fused steps never call that. */
-  PetscCall(PCSetFused(ksp->pc, PETSC_TRUE));
+  PetscCall(MarkPC(ksp));
   PetscCall(PCSetUp(ksp->pc));
   PetscCall(SolveWithRetreat(ksp->data));
   if (ksp->reason == KSP_DIVERGED_NANORINF) PetscCall(ReportNotFinite(ksp));
@@ -159,7 +168,7 @@ static PetscErrorCode KSPSetUp_GPU(KSP ksp)
   PetscFunctionBegin;
   if (!s->place.exec) PetscCall(PlaceAcquire((PetscObject)ksp, ksp->pc->pmat, &s->settings, &s->place));
   s->arena.exec = s->lasting.exec = s->place.exec;
-  PetscCall(PCSetFused(ksp->pc, PETSC_TRUE));
+  PetscCall(MarkPC(ksp));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

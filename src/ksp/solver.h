@@ -74,8 +74,13 @@ struct Solver {
   Program   start, iterate, other;
   PetscBool has_state, solving, host_tests;
   int       norms_seen;
-  int       patience; /* nonzero while this solve can start again with a safer preconditioner */
-  Vec       guess;    /* for that, if vec_sol is written early */
+  bool      may_retreat; /* this solve can start again with a safer preconditioner */
+  int       patience;    /* nonzero if it would after a failure */
+  struct {
+    PetscInt max_it;
+    bool     false_convergence;
+  } tried;   /* at the last second attempt */
+  Vec guess; /* for that, if vec_sol is written early */
 };
 
 PetscErrorCode SolverCreate(KSP ksp, const Method *method);

@@ -108,7 +108,7 @@ PetscErrorCode StepsPrepare(Solver *s)
   PetscCall(SpaceCreate(&s->place, rows, &s->space));
   PetscCall(FindPreconditioner(s));
   PetscCall(MatAssembled(A, &assembled));
-  PetscCall(MirrorReads(A, &s->A_on_device));
+  PetscCall(OperatorAccepts(A, &s->A_on_device));
   PetscCheck(assembled || !s->A_on_device, s->comm, PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
   if (s->A_on_device) PetscCall(GatheredUpdate(&s->place, A, PETSC_FALSE, &s->gathered, &held));
   else PetscCall(OperatorDestroy(&s->A));

@@ -20,8 +20,9 @@ typedef struct {
   PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply); /* null for the identity */
   /* Nonzero if it has traded convergence for speed and can take that back: the iterations without progress after
      which a solver should ask. */
-  int patience;
-  /* Sets up again in the safe way or, if that turned out no better, in the fast one for good. */
+  int  patience;
+  bool no_worse; /* the safe one was tried lately, and did no better */
+  /* Sets up again in the safe way or, if that turned out no better, in the fast one. */
   PetscErrorCode (*retreat)(PC pc, PetscBool safe);
 } Preconditioner;
 

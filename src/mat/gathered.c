@@ -76,17 +76,6 @@ static PetscErrorCode SplitRows(const Source *s, PetscBool own_blocks_only, Host
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* The terms are independent, so this runs at the speed of memory. */
-static uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count)
-{
-  digest *= 0xD1342543DE82EF95U;
-  for (PetscInt k = 0; k < count; k++) {
-    const uint64_t mixed = ((uint64_t)k << 32 ^ ((uint64_t)index[k] + 1)) * 0x9E3779B97F4A7C15U;
-    digest += (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93U;
-  }
-  return digest;
-}
-
 /* Starts afresh on all ranks if the pattern has changed on any. */
 static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, int *anew)
 {

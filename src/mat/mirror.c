@@ -63,31 +63,6 @@ PetscErrorCode MirrorCoupling(Mat A, Mat *coupling)
   return GetCoupling(A, coupling, &ghost, &ghost_bs);
 }
 
-PetscErrorCode MatVersionGet(Mat A, MatVersion *version)
-{
-  PetscObjectState own, coupling;
-  PetscBool        has_parts;
-  Mat              part;
-
-  PetscFunctionBegin;
-  *version = (MatVersion){0};
-  PetscCall(PetscObjectGetId((PetscObject)A, &version->id));
-  PetscCall(PetscObjectStateGet((PetscObject)A, &version->state));
-  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &has_parts, MATMPIAIJ, MATMPIBAIJ, ""));
-  if (!has_parts) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MatGetDiagonalBlock(A, &part));
-  PetscCall(PetscObjectStateGet((PetscObject)part, &own));
-  PetscCall(MirrorCoupling(A, &part));
-  PetscCall(PetscObjectStateGet((PetscObject)part, &coupling));
-  version->parts = own + coupling;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-bool SameVersion(MatVersion a, MatVersion b)
-{
-  return a.id == b.id && a.state == b.state && a.parts == b.parts;
-}
-
 PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost)
 {
   const PetscInt *listed;
@@ -179,8 +154,8 @@ static PetscErrorCode ReadPattern(Mirror *m, Mat part, Kind kind, const PetscInt
 }
 
 /* PETSc's nonzero state misses some changes, such as new entries off the diagonal block of MPIBAIJ. Those replace the
-   part or change its count of entries. */
-static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, PetscBool same)
+   part or change its count of entries. A converted matrix is new each time, and only its indices tell. */
+static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, bool same, bool converted)
 {
   const PetscBool by_blocks = kind != KIND_AIJ ? PETSC_TRUE : PETSC_FALSE;
   const PetscInt *start, *column;
@@ -193,9 +168,10 @@ static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, PetscBool sa
   PetscCall(PetscObjectGetId((PetscObject)part, &id));
   PetscCall(MatGetRowIJ(part, 0, PETSC_FALSE, by_blocks, &rows, &start, &column, &done));
   PetscCheck(done, PETSC_COMM_SELF, PETSC_ERR_SUP, "The matrix does not give out its pattern");
-  if (!m->stamp || !same || id != m->part_id ||
+  const uint64_t source = converted && rows ? Fold(Fold(0, start, rows + 1), column, start[rows]) : (uint64_t)id;
+  if (!m->stamp || !same || source != m->source ||
       (rows && (size_t)start[rows] != (by_blocks ? (size_t)m->stored.entries : CsrValueCount(&m->stored)))) {
-    m->part_id = id;
+    m->source = source;
     PetscCall(EventBegin(EVENT_MAT_PATTERN));
     error = ReadPattern(m, part, kind, start, column);
     PetscCall(EventEnd(EVENT_MAT_PATTERN));
@@ -205,11 +181,23 @@ static PetscErrorCode UpdatePattern(Mirror *m, Mat part, Kind kind, PetscBool sa
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ReadAijValues(Exec *exec, Mat part, Scalar *to, size_t count)
+static PetscErrorCode UploadValues(Exec *exec, Mat part, Scalar *to, size_t count)
 {
   const PetscScalar *values;
-  PetscScalar       *on_gpu;
-  PetscBool          cusparse, bound;
+
+  PetscFunctionBegin;
+  PetscCall(MatHostValues(part, &values));
+  PetscCall(EventBegin(EVENT_MAT_VALUES));
+  const PetscErrorCode error = Upload(exec, to, values, count);
+  PetscCall(EventEnd(EVENT_MAT_VALUES));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ReadAijValues(Exec *exec, Mat part, Scalar *to, size_t count)
+{
+  PetscScalar *on_gpu;
+  PetscBool    cusparse, bound;
 
   PetscFunctionBegin;
   PetscCall(PetscObjectTypeCompare((PetscObject)part, MATSEQAIJCUSPARSE, &cusparse));
@@ -221,33 +209,18 @@ static PetscErrorCode ReadAijValues(Exec *exec, Mat part, Scalar *to, size_t cou
     PetscCall(ExecReturn(exec));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
-  PetscCall(MatSeqAIJGetArrayRead(part, &values));
-  PetscCall(EventBegin(EVENT_MAT_VALUES));
-  const PetscErrorCode error = Upload(exec, to, values, count);
-  PetscCall(EventEnd(EVENT_MAT_VALUES));
-  PetscCall(MatSeqAIJRestoreArrayRead(part, &values));
-  PetscCall(error);
+  PetscCall(UploadValues(exec, part, to, count));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* These types have no read-only accessor, and the writable one marks the matrix as changed. */
-static PetscErrorCode ReadBlockValues(Exec *exec, Mat part, Kind kind, const Csr *to)
+static PetscErrorCode ReadBlockValues(Exec *exec, Mat part, const Csr *to)
 {
-  PetscObjectState state;
-  PetscScalar     *values;
-  Scalar          *blocks;
+  Scalar *blocks;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
   PetscCall(DeviceNew(&scratch, CsrValueCount(to), &blocks));
-  PetscCall(PetscObjectStateGet((PetscObject)part, &state));
-  PetscCall((kind == KIND_BAIJ ? MatSeqBAIJGetArray : MatSeqSBAIJGetArray)(part, &values));
-  PetscCall(EventBegin(EVENT_MAT_VALUES));
-  const PetscErrorCode error = Upload(exec, blocks, values, CsrValueCount(to));
-  PetscCall(EventEnd(EVENT_MAT_VALUES));
-  PetscCall((kind == KIND_BAIJ ? MatSeqBAIJRestoreArray : MatSeqSBAIJRestoreArray)(part, &values));
-  PetscCall(PetscObjectStateSet((PetscObject)part, state));
-  PetscCall(error);
+  PetscCall(UploadValues(exec, part, blocks, CsrValueCount(to)));
   PetscCall(RunLanes(exec, BlocksToRows, to->rows, to->bs > 1 ? MAX_LANES : CsrLanes(to), .to = *to, .blocks = blocks));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -262,10 +235,10 @@ static PetscErrorCode ReadValues(Mirror *m, Mat A, Mat part, Kind kind)
   SCRATCH(scratch, exec);
   PetscCall(DeviceNew(&m->values, CsrValueCount(&whole), &whole.value));
   if (kind == KIND_AIJ) PetscCall(ReadAijValues(exec, part, whole.value, CsrValueCount(&whole)));
-  else if (kind == KIND_BAIJ) PetscCall(ReadBlockValues(exec, part, kind, &whole));
+  else if (kind == KIND_BAIJ) PetscCall(ReadBlockValues(exec, part, &whole));
   else {
     PetscCall(DeviceNew(&scratch, CsrValueCount(&stored), &stored.value));
-    PetscCall(ReadBlockValues(exec, part, kind, &stored));
+    PetscCall(ReadBlockValues(exec, part, &stored));
     PetscCall(MatIsHermitianKnown(A, &known, &hermitian));
     PetscCall(CsrGather(exec, &stored, IDENTITY, known && hermitian ? VALUES_HERMITIAN : VALUES_SYMMETRIC, PETSC_FALSE,
                         &whole));
@@ -274,13 +247,13 @@ static PetscErrorCode ReadValues(Mirror *m, Mat A, Mat part, Kind kind)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Read(Mirror *m, Mat A, Mat part, PetscBool same_pattern)
+static PetscErrorCode Read(Mirror *m, Mat A, Mat part, bool same_pattern, bool converted)
 {
   Kind kind;
 
   PetscFunctionBegin;
   PetscCall(KindOf(part, &kind));
-  PetscCall(UpdatePattern(m, part, kind, same_pattern));
+  PetscCall(UpdatePattern(m, part, kind, same_pattern, converted));
   PetscCall(ReadValues(m, A, part, kind));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -293,7 +266,7 @@ static PetscErrorCode ReadConverted(Mirror *m, Mat A)
   PetscFunctionBegin;
   PetscCall(MatGetDiagonalBlock(A, &part));
   PetscCall(MatConvert(part, MATSEQAIJ, MAT_INITIAL_MATRIX, &converted));
-  const PetscErrorCode error = Read(m, A, converted, PETSC_FALSE);
+  const PetscErrorCode error = Read(m, A, converted, true, true);
   PetscCall(MatDestroy(&converted));
   PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -339,7 +312,7 @@ PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
   else {
     if (part == MIRROR_OWN) PetscCall(MatGetDiagonalBlock(A, &sequential));
     else PetscCall(MirrorCoupling(A, &sequential));
-    PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state ? PETSC_TRUE : PETSC_FALSE));
+    PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state, false));
   }
   m->version       = version;
   m->nonzero_state = nonzero_state;

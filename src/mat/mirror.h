@@ -2,19 +2,10 @@
    so the matrix crosses the bus once. Whoever builds from the values then drops them, and only the pattern stays. */
 #pragma once
 #include "mat/csr.h"
+#include "mat/version.h"
 
 /* The rank's diagonal block, or its rows' entries in other ranks' columns. */
 typedef enum { MIRROR_OWN, MIRROR_COUPLING } MirrorPart;
-
-/* Changes with any value of the matrix. All ranks agree on `id` and `state`, but not on `parts`: a program can change
-   a parallel matrix through its sequential parts, and not every change of the whole shows in those. */
-typedef struct {
-  PetscObjectId    id;
-  PetscObjectState state, parts;
-} MatVersion;
-
-PetscErrorCode MatVersionGet(Mat A, MatVersion *version);
-bool           SameVersion(MatVersion a, MatVersion b);
 
 typedef struct Mirror Mirror;
 struct Mirror {
@@ -22,7 +13,7 @@ struct Mirror {
   int              users;
   MirrorPart       part;
   MatVersion       version;
-  PetscObjectId    part_id;
+  uint64_t         source; /* the id of the part, or the digest of a converted pattern */
   PetscObjectState nonzero_state;
   PetscInt64       stamp; /* of the pattern; 0 until there is one */
   Arena            pattern, values;

@@ -1,4 +1,6 @@
 #include "mat/operator.h"
+#include <dlfcn.h>
+#include <petsc/private/matimpl.h>
 
 static void OrientationClear(Orientation *o)
 {
@@ -97,10 +99,14 @@ static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, Pe
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
-  if (version.id == op->seen.id && version.state == op->seen.state) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscObjectTypeCompare((PetscObject)A, MATMPISBAIJ, &hides_parts));
+  int changed =
+    version.id != op->seen.id || version.state != op->seen.state || (hides_parts && version.parts != op->seen.parts);
+  if (hides_parts)
+    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_INT, MPI_MAX, PetscObjectComm((PetscObject)A)));
+  if (!changed) PetscFunctionReturn(PETSC_SUCCESS);
   op->seen = (MatVersion){0};
   PetscCall(MatDestroy(&op->converted));
-  PetscCall(PetscObjectTypeCompare((PetscObject)A, MATMPISBAIJ, &hides_parts));
   if (hides_parts) PetscCall(MatConvert(A, MATMPIAIJ, MAT_INITIAL_MATRIX, &op->converted));
   if (parallel) {
     PetscCall(MatGetLayouts(A, NULL, &columns));
@@ -109,6 +115,29 @@ static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, Pe
     for (int k = 0; renewed && k < 2; k++) OrientationClear(&op->orientation[k]);
   }
   op->seen = version;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static const void *LibraryOf(void (*function)(void))
+{
+  Dl_info found;
+
+  return dladdr((const void *)function, &found) ? found.dli_fbase : NULL;
+}
+
+/* MatSetOperation() can give any matrix another product. Looking a function up is slow, so the answer is kept. */
+PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts)
+{
+  static void (*petscs[2])(void);
+  void (*const product[])(void) = {(void (*)(void))A->ops->mult, (void (*)(void))A->ops->multtranspose};
+
+  PetscFunctionBegin;
+  PetscCall(MirrorReads(A, accepts));
+  for (int k = 0; k < 2 && *accepts; k++) {
+    if (!product[k] || product[k] == petscs[k]) continue;
+    if (LibraryOf(product[k]) == LibraryOf((void (*)(void))A->ops->getinfo)) petscs[k] = product[k];
+    else *accepts = PETSC_FALSE;
+  }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -125,6 +154,7 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format fo
   PetscCall(MatVersionGet(A, &version));
   PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)A), &size));
   PetscCall(UpdateTogether(op, A, version, size > 1 ? PETSC_TRUE : PETSC_FALSE, exec));
+  if (op->converted) PetscCall(MatVersionGet(op->converted, &version));
   const bool same_layout = o->current && space->stamp == o->space_stamp && format == o->format;
   if (same_layout && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
   o->current = PETSC_FALSE;

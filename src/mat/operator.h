@@ -27,7 +27,9 @@ typedef struct {
   MatVersion  seen; /* when the ranks last acted together */
 } Operator;
 
-/* Collective. Uploads only what has changed. A must pass MirrorReads(). */
+/* Whether the product with A is the one that its entries give, and they can be read. */
+PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts);
+/* Collective. Uploads only what has changed. A must be accepted. */
 PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed);
 PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply);
 PetscErrorCode OperatorDestroy(Operator *op);

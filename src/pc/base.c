@@ -13,10 +13,21 @@ PetscErrorCode PCBaseFail(PC pc, PetscInt row)
   PetscFunctionBegin;
   PetscCall(MatGetLayouts(pc->pmat, &layout, NULL));
   base->failed_row = GroupGlobalRow(base->place.group, layout, row);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A failure on one rank is one on all. */
+static PetscErrorCode AgreeOnFailure(PC pc)
+{
+  PCBase  *base = pc->data;
+  MPI_Comm comm = PetscObjectComm((PetscObject)pc);
+
+  PetscFunctionBegin;
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &base->failed_row, 1, MPIU_INT, MPI_MAX, comm));
+  if (base->failed_row < 0) PetscFunctionReturn(PETSC_SUCCESS);
   pc->failedreason = PC_FACTOR_NUMERIC_ZEROPIVOT;
   PetscCall(PetscInfo(pc, "Zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
-  PetscCheck(!pc->erroriffailure, PETSC_COMM_SELF, PETSC_ERR_MAT_LU_ZRPVT, "Zero pivot in row %" PetscInt_FMT,
-             base->failed_row);
+  PetscCheck(!pc->erroriffailure, comm, PETSC_ERR_MAT_LU_ZRPVT, "Zero pivot in row %" PetscInt_FMT, base->failed_row);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -72,6 +83,7 @@ PetscErrorCode PCBaseSetUp(PC pc)
   base->in = base->out = NULL;
   PetscCall(SpaceCreate(&base->place, rows, &base->steps.space));
   PetscCall(base->kind->setup(pc));
+  PetscCall(AgreeOnFailure(pc));
   base->steps.stamp = NewStamp();
   base->ready       = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);

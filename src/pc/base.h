@@ -7,7 +7,7 @@
 typedef struct {
   const char *title;
   size_t      bytes;              /* of its data, which begins with a PCBase */
-  PetscErrorCode (*setup)(PC pc); /* sets the space's order if it has one, and pc->failedreason on failure */
+  PetscErrorCode (*setup)(PC pc); /* sets the space's order if it has one, and calls PCBaseFail() */
   PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply);
   PetscErrorCode (*reset)(PC pc);
   PetscErrorCode (*view)(PC pc, PetscViewer viewer);
@@ -47,7 +47,7 @@ void PCBaseInvalidate(PC pc);
     of(pc)->field = value;                                                                                             \
     return PETSC_SUCCESS;                                                                                              \
   }
-/* Reports a failed pivot in a local row, as an error or through pc->failedreason. */
+/* Records a failed pivot in a local row. The set-up then ends in an error or with pc->failedreason. */
 PetscErrorCode PCBaseFail(PC pc, PetscInt row);
 
 PetscErrorCode PCCreate_GPUJacobi(PC pc);

@@ -120,6 +120,8 @@ static PetscErrorCode SetUp(PC pc)
   PetscCall(ReadMatrix(pc));
   const bool anew = !pc->setupcalled || an->mirror_stamp != f->mirror->stamp || an->fused != f->base.fused;
   if (anew) f->verdict = COLORS_UNTRIED;
+  if (anew) f->truce = f->last_truce = 0;
+  if (f->verdict == COLORS_NO_WORSE && an->stamp && !--f->truce) f->verdict = COLORS_UNTRIED;
   PetscCall(MayColor(pc, &may_color));
   if (choice == ORDERING_AUTO && !may_color) choice = ORDERING_NATURAL;
   if (anew || !an->stamp) PetscCall(FactorAnalyse(pc, choice));
@@ -130,7 +132,8 @@ static PetscErrorCode SetUp(PC pc)
     f->verdict = COLORS_FAILED;
     PetscCall(FactorAnalyse(pc, ORDERING_NATURAL));
     PetscCall(Factorize(pc, &report));
-  } else if (may_retreat && f->verdict == COLORS_UNTRIED) f->base.steps.patience = Patience(&an->ordering);
+  } else if (may_retreat) f->base.steps.patience = Patience(&an->ordering);
+  f->base.steps.no_worse = f->verdict == COLORS_NO_WORSE;
   if (report.failed) PetscCall(ReportFailure(pc, &report));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -141,6 +144,7 @@ static PetscErrorCode Retreat(PC pc, PetscBool safe)
 
   f->verdict        = safe ? COLORS_FAILED : COLORS_NO_WORSE;
   f->analysis.stamp = 0;
+  if (!safe) f->truce = f->last_truce = Min(2 * f->last_truce + 1, INT32_MAX / 2);
   return PCBaseSetUp(pc);
 }
 

@@ -54,10 +54,11 @@ typedef struct {
   PetscBool     petsc_has_blocks; /* the PC's matrix is BAIJ or SBAIJ with real blocks */
   Mirror       *mirror;
   Verdict       verdict;
-  Given         given;
-  Analysis      analysis;
-  Triangles     triangles;
-  Shift         shift; /* as last used */
+  int       truce, last_truce; /* COLORS_NO_WORSE lapses after this many new sets of values, twice as many each time */
+  Given     given;
+  Analysis  analysis;
+  Triangles triangles;
+  Shift     shift; /* as last used */
 } Factor;
 
 #define FACTOR_OF(pc) ((Factor *)(pc)->data)

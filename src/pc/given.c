@@ -70,7 +70,7 @@ static PetscErrorCode Analyse(PC pc, const Csr *view)
   SCRATCH(scratch, f->base.place.exec);
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(CsrDerive(&scratch, 2, view, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
-  PetscCall(OrderingCreate(&an->arena, &graph, NULL, (Order){.bs = graph.bs}, ORDERING_NATURAL, &an->ordering));
+  PetscCall(OrderingCreate(&an->arena, &graph, NULL, false, (Order){.bs = graph.bs}, ORDERING_NATURAL, &an->ordering));
   PetscCall(CsrDerive(&an->arena, 2, view, an->ordering.order, KEEP_DIRECT | KEEP_DIAGONAL, &an->pattern));
   for (int k = 0; k < 2; k++) f->given.stamp[k] = f->given.mirror[k]->stamp;
   an->stamp = NewStamp();

@@ -40,7 +40,7 @@ static double IterationTime(const Exec *exec, const Csr *A, int groups)
   return launches + product + hypot(sweeps, 2.0 * groups * (A->bs > 1 ? 1.5 : 1));
 }
 
-static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, const Labels *labels,
+static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, bool symmetric, const Labels *labels,
                              OrderingChoice choice, int *best)
 {
   const int samples = Min(graph->rows, SAMPLES), levels = labels->highest.level + 1, colors = labels->highest.color + 1;
@@ -52,7 +52,7 @@ static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, co
   PetscCall(DeviceNew(&scratch, samples * ORDER_CANDIDATES, &on_device));
   PetscCall(HostNew(&scratch, samples * ORDER_CANDIDATES, &dropped));
   PetscCall(RunLanes(exec, WeighOrders, samples, MAX_LANES, .matrix = *matrix, .graph = *graph, .label = labels->label,
-                     .dropped = on_device, .samples = samples));
+                     .dropped = on_device, .samples = samples, .symmetric = symmetric));
   PetscCall(Download(exec, dropped, on_device, samples * ORDER_CANDIDATES));
   *best = choice == ORDERING_COLOR ? ORDER_FEWEST : ORDER_NATURAL;
   for (int c = *best; c < ORDER_CANDIDATES; c++) {
@@ -107,8 +107,8 @@ static PetscErrorCode SortRows(Arena *arena, const Csr *graph, const Label *labe
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix, Order base, OrderingChoice choice,
-                              Ordering *ordering)
+PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix, bool symmetric, Order base,
+                              OrderingChoice choice, Ordering *ordering)
 {
   Exec  *exec      = arena->exec;
   int    candidate = choice == ORDERING_COLOR ? ORDER_FEWEST : ORDER_NATURAL;
@@ -121,7 +121,7 @@ PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix,
   PetscCall(LabelAll(&scratch, graph, 0, &labels));
   ordering->levels = 1 + labels.highest.level;
   if (matrix && choice != ORDERING_NATURAL && exec->threads > 1)
-    PetscCall(Choose(exec, graph, matrix, &labels, choice, &candidate));
+    PetscCall(Choose(exec, graph, matrix, symmetric, &labels, choice, &candidate));
   if (candidate >= ORDER_PERIODIC) PetscCall(LabelAll(&scratch, graph, PeriodOf(candidate), &labels));
   ordering->colored = candidate != ORDER_NATURAL ? PETSC_TRUE : PETSC_FALSE;
   ordering->groups  = 1 + (ordering->colored ? labels.highest.color : labels.highest.level);

@@ -14,5 +14,5 @@ typedef struct {
 
 /* `graph` is a symmetric pattern in the base order. `matrix`, on part of that pattern, has the values that a
    colouring is judged by; without it, `auto` means natural and `color` the fewest colours. */
-PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix, Order base, OrderingChoice choice,
-                              Ordering *ordering);
+PetscErrorCode OrderingCreate(Arena *arena, const Csr *graph, const Csr *matrix, bool symmetric, Order base,
+                              OrderingChoice choice, Ordering *ordering);

@@ -119,7 +119,7 @@ static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
     PetscCall(DeviceNew(&scratch, CsrValueCount(&pattern), &pattern.value));
     PetscCall(CsrGather(exec, &A, base, source, PETSC_FALSE, &pattern));
   }
-  PetscCall(OrderingCreate(&an->arena, &graph, judged ? &pattern : NULL, base, choice, &an->ordering));
+  PetscCall(OrderingCreate(&an->arena, &graph, judged ? &pattern : NULL, f->symmetric, base, choice, &an->ordering));
   PetscCall(CsrDerive(&an->arena, 1, &pattern, an->ordering.local, KEEP_DIRECT, &an->pattern));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -1,0 +1,22 @@
+/* Telling when a PETSc matrix has changed, and reading its values without making it seem so. */
+#pragma once
+#include "base/compat.h"
+#include <stdbool.h>
+
+/* All ranks agree on `id` and `state`, but not on `parts`: a program can change a parallel matrix through its
+   sequential parts. `parts` also holds a sample of the values, as MatRetrieveValues() and writes to an array that the
+   program lent PETSc raise no state at all. */
+typedef struct {
+  PetscObjectId    id;
+  PetscObjectState state;
+  uint64_t         parts;
+} MatVersion;
+
+PetscErrorCode MatVersionGet(Mat A, MatVersion *version);
+bool           SameVersion(MatVersion a, MatVersion b);
+
+/* Adds a list of indices to a digest. */
+uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count);
+
+/* The host's values of a sequential AIJ, BAIJ or SBAIJ matrix. They stay in place until the matrix changes. */
+PetscErrorCode MatHostValues(Mat part, const PetscScalar **values);
