@@ -70,7 +70,7 @@ PetscErrorCode ReportRow(Report *report, const System *system, const char *label
   }
   report->compared += !isnan(ratios[SOLVE]);
   report->wrong += result->ours && result->wrong;
-  report->unconverged += result->ours && result->reason <= 0 && (!count || references[0].reason > 0);
+  report->unconverged += result->ours && result->reason <= 0;
   (void)snprintf(residual.text, sizeof residual.text, "%.1e", result->residual);
   PetscCall(PetscPrintf(PETSC_COMM_WORLD, LAYOUT, system->name, label, Fixed((double)result->its, 0).text,
                         Fixed(result->ms[FIRST], 2).text, Fixed(result->ms[SOLVE], 2).text,

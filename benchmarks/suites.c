@@ -162,7 +162,10 @@ static PetscErrorCode Width(Bench *bench)
   PetscFunctionBeginUser;
   PetscCall(RunStock(bench, usual, &stock));
   PetscCall(Run(bench, Ours(usual), 1, &stock, &ours));
-  PetscCall(Run(bench, Ours((Pair){.ksp = usual.ksp, .pc = usual.pc, .stock_ksp = true}), 1, &stock, &ours));
+  /* Stock CG gives up once the real part of p^T A p changes sign, as it soon does on a complex symmetric matrix. */
+  if (bench->system.symmetry == COMPLEX_SYMMETRIC)
+    PetscCall(BesideTwin(bench, (Pair){.ksp = KSPBCGS, .pc = PCILU, .stock_ksp = true}));
+  else PetscCall(Run(bench, Ours((Pair){.ksp = usual.ksp, .pc = usual.pc, .stock_ksp = true}), 1, &stock, &ours));
   FOR_EACH (m, methods)
     if (Applies(methods[m], &bench->system) && strcmp(methods[m], usual.ksp) != 0)
       PetscCall(BesideTwin(bench, (Pair){.ksp = methods[m], .pc = FactorizationFor(methods[m])}));
