@@ -283,6 +283,8 @@ static PetscErrorCode AffordableIterations(Mat A, const Case *c, PetscInt *its)
   PetscCall(PetscOptionsGetReal(NULL, NULL, "-bench_seconds", &seconds, NULL));
   if (seconds <= 0) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(SolverCreate(A, c, &s));
+  /* Running out of iterations would make the plugin try another ordering. */
+  PetscCall(KSPConvergedDefaultSetConvergedMaxits(s.ksp, PETSC_TRUE));
   PetscCall(LimitIterations(&s, 1));
   PetscCall(TimeSolve(&s, &ms));
   PetscCall(LimitIterations(&s, TRIAL_ITS));
