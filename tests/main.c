@@ -1,6 +1,7 @@
 static const char help[] = "Runs kspgpu's tests on the back end that -kspgpu_backend names.\n\
   -group NAME   only one group of tests\n\
   -test NAME    only one test\n\
+  -method NAME  compares the histories of only this stock method\n\
   -ranks N      fails unless it runs on N ranks, as it would under another MPI's mpiexec\n";
 
 #include "harness.h"

@@ -47,8 +47,12 @@ static PetscErrorCode AddMonitor(KSP ksp)
 /* Fills in the matrix, vectors and types that `c` leaves open. */
 static PetscErrorCode CompareAll(Case like, Problem problem, bool from_guess)
 {
+  char only[16] = "";
+
   PetscFunctionBeginUser;
+  PetscCall(PetscOptionsGetString(NULL, NULL, "-method", only, sizeof only, NULL));
   FOR_EACH (v, variants) {
+    if (*only && strcmp(only, variants[v].ksp) != 0) continue;
     Case c           = like;
     problem.symmetry = variants[v].symmetry;
     problem.seed     = (int)v;

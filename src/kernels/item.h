@@ -77,11 +77,17 @@ template <class T> ROW T *Writable(const T *at)
   return const_cast<T *>(at);
 }
 
+/* For a thread that polls for another of its own warp, as they need not take turns under a sanitizer. It stands aside
+   for one stretch of the clock in 32, which costs no register for a count. */
+ROW void GiveWay(void)
+{
+  if (!(clock() & 0x3E00)) __nanosleep(100);
+}
+
 /* Returns once the flag is up, with everything written before RAISE_FLAG visible. */
 ROW void AwaitFlag(int *at)
 {
-  while (!PEEK(at)) {
-  }
+  while (!PEEK(at)) GiveWay();
   (void)Shared<int>(*at).load(cuda::memory_order_acquire);
 }
 
@@ -125,6 +131,10 @@ ROW thrust::complex<double> Streamed(const thrust::complex<double> *at)
   #define THREADS_IN_STEP()  1U
   #define RAISE_FLAG(at)     (*(at) = 1)
   #define STREAMED(at)       (*(at))
+
+ROW void GiveWay(void)
+{
+}
 
 ROW void AwaitFlag(const int *at)
 {

@@ -72,9 +72,10 @@ ROW void AwaitInputs(Item item, const Scalar *x, int count, const int *index, Sc
   if (!ANY_OF(in_step, pending)) return;
   UNROLL
   for (int t = 0; t < count; t++)
-    internal |= IsPending(input[t]) & (Min(index[t] ^ item.i, MAX_LANES) * item.lanes < MAX_LANES);
+    internal |= (int)IsPending(input[t]) & (Min(index[t] ^ item.i, MAX_LANES) * item.lanes < MAX_LANES);
   const bool together = !ANY_OF(in_step, internal);
   do {
+    if (!together) GiveWay();
     UNROLL
     for (int t = 0; t < count; t++)
       if (IsPending(input[t])) input[t] = Peek(x + index[t]);

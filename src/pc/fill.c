@@ -16,6 +16,7 @@ static PetscErrorCode Reserve(Entries *e, size_t more)
   e->room = 2 * (e->count + more);
   PetscCall(HostNew(e->arena, e->room, &e->column));
   PetscCall(HostNew(e->arena, e->room, &e->level));
+  if (!old.column) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(PetscArraycpy(e->column, old.column, e->count));
   PetscCall(PetscArraycpy(e->level, old.level, e->count));
   PetscCall(ArenaFree(e->arena, &old.column));
