@@ -359,22 +359,38 @@ static PetscErrorCode Alternate(KSP ksp, PetscInt total, PetscInt in_cycle, Pets
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode LeaveAlone(KSP ksp, PetscInt total, PetscInt local, PetscReal norm, void *context)
+{
+  (void)ksp, (void)total, (void)local, (void)norm, (void)context;
+  return PETSC_SUCCESS;
+}
+
+#if PETSC_VERSION_LT(3, 25, 0)
+  #define KSPFlexibleSetModifyPC KSPFGMRESSetModifyPC
+#endif
+
 static PetscErrorCode UseAlternate(KSP ksp)
 {
-#if PETSC_VERSION_LT(3, 25, 0)
-  return KSPFGMRESSetModifyPC(ksp, Alternate, NULL, NULL);
-#else
   return KSPFlexibleSetModifyPC(ksp, Alternate, NULL, NULL);
-#endif
 }
 
 static PetscErrorCode FgmresLetsTheUserChangeThePreconditioner(void)
 {
-  Case c = {.ksp = KSPFGMRES, .pc = PCJACOBI, .customize = UseAlternate};
+  static Outcome outcome;
+  Case           c = {.ksp = KSPFGMRES, .pc = PCJACOBI, .customize = UseAlternate};
+  KSP            ksp;
 
   PetscFunctionBeginUser;
-  PetscCall(Open((Problem){0}, &c));
+  PetscCall(Open((Problem){.nx = 20, .ny = 20}, &c));
   PetscCall(ExpectTwins(c));
+  /* A preconditioner that is called back cannot retreat, so it takes no risk. */
+  c.pc = PCILU;
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(KSPFlexibleSetModifyPC(ksp, LeaveAlone, NULL, NULL));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(ExpectInView(ksp, "ordering: natural"));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
   PetscCall(Close(&c));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
