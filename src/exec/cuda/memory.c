@@ -127,9 +127,10 @@ PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from
   PetscFunctionBegin;
   (void)exec;
   ON_GPU();
+  /* The caller may write its memory again at once. CUDA has read pageable memory by the time it returns, but pinned
+     memory only when the stream gets there, however short the copy. */
   struct cudaPointerAttributes host = {.type = cudaMemoryTypeUnregistered};
-  if (transfer != WITHIN_DEVICE && bytes > SMALL_COPY)
-    CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
+  if (transfer != WITHIN_DEVICE) CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
   if (host.type == cudaMemoryTypeHost) {
     CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
     CallCuda(cudaStreamSynchronize(gpu.stream));
