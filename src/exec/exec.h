@@ -55,6 +55,7 @@ void           ArenaClear(Arena *arena);
 
 typedef enum { TO_DEVICE, TO_HOST, WITHIN_DEVICE } Transfer;
 
+/* Host memory is free for reuse on return. */
 PetscErrorCode ExecCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes);
 PetscErrorCode ExecSet(Exec *exec, void *to, int byte, size_t bytes);
 PetscErrorCode ExecWait(Exec *exec);
