@@ -42,8 +42,18 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
   return PETSC_SUCCESS;
 }
 
-/* The arguments are copied so that the compiler knows that no row changes them. Scalar storage gets loops of its
-   own, and blocks share one. */
+/* Block sizes 1 to 6, and scalars in single precision, get loops of their own. The other variants share one. */
+#define FOR_COMMON_VARIANTS(X, ...)                                                                                    \
+  X(0, __VA_ARGS__)                                                                                                    \
+  X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__)                            \
+    X(BLOCK_VARIANTS, __VA_ARGS__)
+#define RUN_IF_CHOSEN(common, Name, variants)                                                                          \
+  if ((variants) > 1 && (int)(common) < (int)(variants) && launch->variant == (common)) {                              \
+    Name##Loop(launch, *a, common, reversed, batch);                                                                   \
+    return;                                                                                                            \
+  }
+
+/* The arguments are copied so that the compiler knows that no row changes them. */
 #define DEFINE_LOOP(Name, order, variants, nsums, prologue, helper)                                                    \
   ROW void Name##Loop(const Launch *launch, const Name##Args args, int variant, bool reversed, int batch)              \
   {                                                                                                                    \
@@ -62,10 +72,8 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
   {                                                                                                                    \
     const Name##Args *a        = args;                                                                                 \
     const bool        reversed = (order) == DESCENDING || ((order) == ANY_ORDER && checking);                          \
-    if ((variants) == 1 || !launch->variant) Name##Loop(launch, *a, 0, reversed, batch);                               \
-    else if ((int)(variants) > BLOCK_VARIANTS && launch->variant == BLOCK_VARIANTS)                                    \
-      Name##Loop(launch, *a, BLOCK_VARIANTS, reversed, batch);                                                         \
-    else Name##Loop(launch, *a, launch->variant, reversed, batch);                                                     \
+    FOR_COMMON_VARIANTS(RUN_IF_CHOSEN, Name, variants)                                                                 \
+    Name##Loop(launch, *a, (variants) > 1 ? launch->variant : 0, reversed, batch);                                     \
   }
 KERNELS(DEFINE_LOOP)
 
