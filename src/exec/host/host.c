@@ -45,8 +45,8 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
 /* Block sizes 1 to 6, and scalars in single precision, get loops of their own. The other variants share one. */
 #define FOR_COMMON_VARIANTS(X, ...)                                                                                    \
   X(0, __VA_ARGS__)                                                                                                    \
-  X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__)                            \
-    X(BLOCK_VARIANTS, __VA_ARGS__)
+  X(1, __VA_ARGS__)                                                                                                    \
+  X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(BLOCK_VARIANTS, __VA_ARGS__)
 #define RUN_IF_CHOSEN(common, Name, variants)                                                                          \
   if ((variants) > 1 && (int)(common) < (int)(variants) && launch->variant == (common)) {                              \
     Name##Loop(launch, *a, common, reversed, batch);                                                                   \
