@@ -1,0 +1,27 @@
+# The tests that reach inside link these objects too.
+add_library(kspgpu_objects OBJECT
+  plugin.c
+  base/process.c base/settings.c
+  exec/arena.c exec/exec.c exec/program.c exec/host/host.c
+  comm/halo.c comm/place.c comm/sums.c
+  mat/apply.c mat/csr.c mat/gathered.c mat/mirror.c mat/operator.c mat/space.c mat/storage.c
+  mat/version.c
+  pc/base.c pc/diagonal.c pc/factor.c pc/factor_options.c pc/fill.c pc/given.c
+  pc/jacobi.c pc/numeric.c pc/ordering.c pc/pbjacobi.c pc/symbolic.c pc/triangles.c
+  ksp/bcgs.c ksp/bicg.c ksp/cg.c ksp/gmres.c ksp/gmres_options.c ksp/pipecg.c
+  ksp/report.c ksp/retreat.c ksp/solver.c ksp/spectrum.c ksp/steps.c)
+target_include_directories(kspgpu_objects PUBLIC ../include . "${PROJECT_BINARY_DIR}/generated")
+target_link_libraries(kspgpu_objects PUBLIC kspgpu_petsc ${CMAKE_DL_LIBS})
+set_source_files_properties(mat/operator.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE=1)
+set_target_properties(kspgpu_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+
+if(KSPGPU_CUDA)
+  # Apart from the rest, to keep PETSc's and MPI's flags from the CUDA compiler.
+  add_library(kspgpu_kernels STATIC exec/cuda/cub.cu exec/cuda/kernels.cu)
+  target_include_directories(kspgpu_kernels PRIVATE . "${PROJECT_BINARY_DIR}/generated")
+  target_compile_options(kspgpu_kernels PRIVATE --expt-relaxed-constexpr --threads=0 -Xfatbin=-compress-all)
+  set_target_properties(kspgpu_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CUDA_VISIBILITY_PRESET hidden)
+  target_sources(kspgpu_objects PRIVATE
+    exec/cuda/device.c exec/cuda/memory.c exec/cuda/queue.c exec/cuda/spsv.c)
+  target_link_libraries(kspgpu_objects PUBLIC kspgpu_kernels CUDA::cudart_static CUDA::cusparse OpenMP::OpenMP_C)
+endif()
