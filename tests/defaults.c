@@ -46,8 +46,11 @@ static PetscErrorCode FactorsThatDropNothingAreExact(void)
 
   PetscFunctionBeginUser;
   for (int shape = 0; shape < 3; shape++)
-    for (int fused = 0; fused < 2; fused++) {
-      Case      c = {.ksp = fused ? KSPGMRES : KSPPREONLY, .pc = shape ? PCILU : PCICC, .stock_ksp = !fused};
+    for (int way = 0; way < 3; way++) {
+      Case      c = {.ksp       = way ? KSPGMRES : KSPPREONLY,
+                     .pc        = shape ? PCILU : PCICC,
+                     .stock_ksp = !way,
+                     .ours      = way == 2 ? "-pc_gpu_trisolve sweep" : ""};
       PetscReal residual;
       PetscCall(MatCreateSeqAIJ(PETSC_COMM_SELF, ROWS, ROWS, ROWS, NULL, &c.A));
       for (int e = 0; e < ROWS * ROWS; e++) {
@@ -67,6 +70,53 @@ static PetscErrorCode FactorsThatDropNothingAreExact(void)
       PetscCall(VecDestroy(&outcome.x));
       PetscCall(Close(&c));
     }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ExpectSolvedWith(Case c, const char *ours, const char *in_view)
+{
+  static Outcome outcome;
+  PetscReal      residual;
+  KSP            ksp;
+
+  PetscFunctionBeginUser;
+  c.ours = ours;
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(RelativeResidual(c, outcome.x, &residual));
+  EXPECT(outcome.reason > 0 && residual < 200 * TIGHT_RTOL, "With '%s' the residual is %g", ours, (double)residual);
+  if (plans_for_gpu) PetscCall(ExpectInView(ksp, in_view));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The last rank's single row stays on the device, so the ranks run different steps. */
+static PetscErrorCode LongChainsAreSolvedOnTheHost(void)
+{
+  Case c = {.ksp = KSPCG, .pc = PCICC};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 2, .ny = 400, .partition = LAST_RANK_ONE_ROW}, &c));
+  PetscCall(MatShift(c.A, 0.5));
+  PetscCall(ExpectSolvedWith(c, "-pc_gpu_ordering natural", "triangular solves: host"));
+  PetscCall(ExpectSolvedWith(c, "-pc_gpu_ordering natural -pc_gpu_trisolve sweep", "triangular solves: sweep"));
+  PetscCall(ExpectSolvedWith(c, "-pc_gpu_ordering color", "2 colors"));
+  c.pc = PCILU;
+  PetscCall(ExpectTwinsForEachMethod(c));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Too deep for the device to label, and wide enough that a periodic colouring beats both ends. */
+static PetscErrorCode ALongStripIsColored(void)
+{
+  Case c = {.ksp = KSPCG, .pc = PCICC};
+
+  PetscFunctionBeginUser;
+  PetscCall(OpenTransport(6, 1500, 1, 30, 0, &c));
+  PetscCall(ExpectSolvedWith(c, "", "ordering: color"));
+  PetscCall(Close(&c));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -290,6 +340,8 @@ static PetscErrorCode AShortSolveDoesNotEndTheRetreat(void)
 const TestEntry default_tests[] = {TEST(AShortSolveDoesNotEndTheRetreat),
                                    TEST(AnisotropyAndWindKeepTheirOrder),
                                    TEST(FactorsThatDropNothingAreExact),
+                                   TEST(LongChainsAreSolvedOnTheHost),
+                                   TEST(ALongStripIsColored),
                                    TEST(ASolveThatColorsLoseStartsAgain),
                                    TEST(ASecondAttemptIsMadeOnceAndNeverAgainstReuse),
                                    TEST(StockSolversGetStockFactors),

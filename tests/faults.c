@@ -132,6 +132,7 @@ static PetscErrorCode EveryCallMayFailCleanly(void)
                 {.nx = 4, .symmetry = LOPSIDED}},
                {{.ksp = KSPGMRES, .pc = PCILU, .options = "-pc_gpu_trisolve cusparse -ksp_gmres_restart 2"},
                 {.nx = 3, .bs = 2, .type = MATBAIJ}},
+               {{.ksp = KSPBICG, .pc = PCILU}, {.nx = 300, .ny = 1, .symmetry = GENERAL}},
                {{.ksp = KSPBCGS, .pc = PCPBJACOBI}, {.nx = 3, .bs = 3}},
                {{.ksp = KSPFGMRES, .pc = PCJACOBI}, {.nx = 3, .bs = 2, .symmetry = SYMMETRIC, .type = MATSBAIJ}}};
   Exec *exec;

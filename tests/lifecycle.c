@@ -52,7 +52,8 @@ static PetscErrorCode ExpectAsFreshStock(KSP ksp, Case c)
 
 static PetscErrorCode EveryChangeOfTheMatrixIsSeen(void)
 {
-  static const char *const ways[] = {"-kspgpu_exact", "-kspgpu_exact -pc_gpu_trisolve cusparse"};
+  static const char *const ways[] = {"-kspgpu_exact", "-kspgpu_exact -pc_gpu_trisolve cusparse",
+                                     "-kspgpu_exact -pc_gpu_trisolve host"};
 
   PetscFunctionBeginUser;
   FOR_EACH (w, ways)

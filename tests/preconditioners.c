@@ -86,8 +86,13 @@ static PetscErrorCode FactorsMatchAtEachLevelAndBlockSize(void)
 
 static PetscErrorCode FactorsMatchInEachFormatAndSolver(void)
 {
-  static const char *const ways[]  = {"-kspgpu_format csr", "-kspgpu_format bsr",        "-kspgpu_format sell",
-                                      "-kspgpu_format hyb", "-pc_gpu_trisolve cusparse", ""};
+  static const char *const ways[]  = {"-kspgpu_format csr",
+                                      "-kspgpu_format bsr",
+                                      "-kspgpu_format sell",
+                                      "-kspgpu_format hyb",
+                                      "-pc_gpu_trisolve cusparse",
+                                      "-pc_gpu_trisolve host",
+                                      ""};
   static const char *const types[] = {MATAIJ, MATBAIJ};
 
   PetscFunctionBeginUser;
@@ -239,8 +244,9 @@ static PetscErrorCode ByMatApply(PC pc, Vec x, Vec y)
 
 static PetscErrorCode HalvesAndColumnsAgreeWithTheWhole(void)
 {
-  static const char *const pcs[] = {PCICC, PCILU, PCJACOBI, PCPBJACOBI}, *const ways[] = {"", "-pc_gpu_ordering color",
-                                                                                          "-pc_gpu_trisolve cusparse"};
+  static const char *const  pcs[]    = {PCICC, PCILU, PCJACOBI, PCPBJACOBI};
+  static const char *const  ways[]   = {"", "-pc_gpu_ordering color", "-pc_gpu_trisolve cusparse",
+                                        "-pc_gpu_ordering color -pc_gpu_trisolve host"};
   static Application *const others[] = {RightAfterLeft, ByMatApply};
 
   PetscFunctionBeginUser;
@@ -394,11 +400,17 @@ static PetscErrorCode GivenFactorsAreAppliedAsTheyStand(void)
 {
   PetscFunctionBeginUser;
   for (int bs = 1; bs <= 3; bs += 2)
-    for (int unit = 0; unit < 2; unit++) {
-      Mat A, L, U;
-      PC  pc;
-      PetscCall(ProblemMatrix(
-        (Problem){.bs = bs, .type = bs > 1 ? MATBAIJ : MATAIJ, .symmetry = LOPSIDED, .comm = PETSC_COMM_SELF}, &A));
+    for (int way = 0; way < 4; way++) {
+      const bool unit = way % 2, chain = way / 2;
+      Mat        A, L, U;
+      PC         pc;
+      PetscCall(ProblemMatrix((Problem){.nx       = chain ? 300 : 0,
+                                        .ny       = chain,
+                                        .bs       = bs,
+                                        .type     = bs > 1 ? MATBAIJ : MATAIJ,
+                                        .symmetry = chain ? GENERAL : LOPSIDED,
+                                        .comm     = PETSC_COMM_SELF},
+                              &A));
       PetscCall(Triangle(A, -1, !unit, &L));
       PetscCall(Triangle(A, 1, true, &U));
       PetscCall(PCCreate(PETSC_COMM_SELF, &pc));

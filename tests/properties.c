@@ -13,7 +13,7 @@ static int Draw(size_t choices)
 static PetscErrorCode DrawCase(Case *c, char *options, char *ours, size_t room)
 {
   static const char *const formats[] = {"auto", "csr", "bsr", "sell", "hyb"}, *const trisolves[] = {"auto", "sweep",
-                                                                                                    "cusparse"};
+                                                                                                    "cusparse", "host"};
   static const char *const pcs[]   = {PCILU, PCILU, PCILU, PCJACOBI, PCPBJACOBI};
   static const int         sizes[] = {1, 1, 1, 2, 3, 4, 7, 9};
   Problem                  p       = {.seed = seed};

@@ -30,6 +30,7 @@ typedef struct {
   Label       *label; /* NO_LABEL at the start */
   Highest     *highest;
   int          period;
+  int          limit; /* the rows give up once one of them reaches this level */
 } LabelRowsArgs;
 
 /* Turns colours into the order in which they are tried, or back with the opposite offset. */
@@ -44,9 +45,11 @@ ROW void LabelRows(const LabelRowsArgs *a, Item item)
   const int  first = G->start[item.i], last = LowerBound(G->column, first, G->start[item.i + 1], item.i);
   const int  offset = a->period ? LevelOf(a->known[item.i]) % a->period : 0;
   int        e = first, level = 0, window = 0;
+  unsigned   polls = 0;
   uint64_t   taken = 0; /* of the 64 tries from `window` on */
   /* Neighbouring rows wait on each other, so the warp polls in step, and none of its rows can be starved. */
-  for (bool busy = true; ANY_OF(item.warp, busy);) {
+  for (bool busy = a->highest->level < a->limit; ANY_OF(item.warp, busy);) {
+    if (!(++polls % 64) && PEEK(&a->highest->level) >= a->limit) busy = false;
     for (; busy && e < last; e++) {
       const Label other = PEEK(a->label + G->column[e]);
       if (other == NO_LABEL) break;

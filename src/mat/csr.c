@@ -26,6 +26,17 @@ PetscErrorCode CsrAllocate(Arena *arena, Csr *A)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode CsrDownloadPattern(Arena *host, Exec *exec, const Csr *A, Csr *copy)
+{
+  PetscFunctionBegin;
+  *copy       = *A;
+  copy->value = NULL;
+  PetscCall(CsrAllocate(host, copy));
+  PetscCall(Download(exec, copy->start, A->start, A->rows + 1));
+  PetscCall(Download(exec, copy->column, A->column, A->entries));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode CsrDerive(Arena *arena, int sources, const Csr *source, Order order, int keep, Csr *derived)
 {
   Exec     *exec   = arena->exec;

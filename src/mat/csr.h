@@ -11,6 +11,9 @@ size_t CsrValueCount(const Csr *A);
 /* Allocates a pattern of the given size. */
 PetscErrorCode CsrAllocate(Arena *arena, Csr *A);
 
+/* Copies the pattern from `exec` to an arena of the host back end. */
+PetscErrorCode CsrDownloadPattern(Arena *host, Exec *exec, const Csr *A, Csr *copy);
+
 /* The union of the sources' patterns, renumbered and then filtered by `keep` (see kernels/pattern.h). */
 PetscErrorCode CsrDerive(Arena *arena, int sources, const Csr *source, Order order, int keep, Csr *derived);
 /* Fills to->value. Entries that `from` lacks become zeros. */

@@ -27,11 +27,12 @@ PetscErrorCode FactorStore(PC pc, const Csr *factors, const FactorReport *report
 static PetscErrorCode Factorize(PC pc, FactorReport *report)
 {
   Factor *f       = pc->data;
-  Csr     factors = f->analysis.pattern;
+  Exec   *worker  = f->analysis.worker.exec;
+  Csr     factors = f->analysis.worked;
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->base.place.exec);
-  PetscCall(DiagonalRenew(&f->triangles.diagonal, f->base.place.exec, factors.rows, factors.bs));
+  SCRATCH(scratch, worker);
+  PetscCall(DiagonalRenew(&f->triangles.diagonal, worker, factors.rows, factors.bs));
   PetscCall(DeviceNew(&scratch, CsrValueCount(&factors), &factors.value));
   PetscCall(EventBegin(EVENT_FACTOR_NUMERIC));
   const PetscErrorCode error = FactorNumeric(pc, &factors, report);
@@ -167,6 +168,7 @@ static PetscErrorCode Reset(PC pc)
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(MirrorRelease(&f->mirror));
   PetscCall(GivenFactorsDrop(pc));
+  PetscCall(ExecRelease(&f->host));
   f->base.keeps_rows = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -195,8 +197,12 @@ static PetscErrorCode View(PC pc, PetscViewer viewer)
   if (f->shift.relative != 0)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  shift: %g times the diagonal\n", (double)f->shift.relative));
   if (f->shift.absolute != 0) PetscCall(PetscViewerASCIIPrintf(viewer, "  shift: %g\n", (double)f->shift.absolute));
-  PetscCall(TrianglesView(&f->triangles, viewer));
-  PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes: %zu\n", an->arena.bytes + TrianglesBytes(&f->triangles)));
+  if (an->ordering.on_host && an->ordering.levels && !an->ordering.colored)
+    PetscCall(PetscViewerASCIIPrintf(
+      viewer, "  the rows form a chain of %d levels, which the host gets through sooner\n", an->ordering.levels));
+  PetscCall(TrianglesView(&f->triangles, an->arena.exec, viewer));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes: %zu\n",
+                                   an->arena.bytes + (an->ordering.on_host ? 0 : TrianglesBytes(&f->triangles))));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -5,7 +5,7 @@
 #include "pc/ordering.h"
 #include "pc/triangles.h"
 
-typedef enum { TRISOLVE_AUTO, TRISOLVE_CUSPARSE, TRISOLVE_SWEEP } TrisolveChoice;
+typedef enum { TRISOLVE_AUTO, TRISOLVE_CUSPARSE, TRISOLVE_SWEEP, TRISOLVE_HOST } TrisolveChoice;
 typedef enum { PRECISION_AUTO, PRECISION_SINGLE, PRECISION_FULL } PrecisionChoice;
 
 typedef struct {
@@ -25,6 +25,8 @@ typedef struct {
   Arena      arena;
   Csr        pattern; /* of L + D + U, in elimination order */
   Ordering   ordering;
+  Arena      worker;              /* on whichever of the device and the host factors and solves */
+  Csr        worked;              /* the pattern there */
   PetscBool  fused;               /* as the PC was then */
   PetscBool  by_blocks;           /* which view of the mirror it is for */
   PetscBool  upper_in_new;        /* see GatherValuesArgs */
@@ -53,6 +55,7 @@ typedef struct {
   Mat           matrix;           /* what the mirror shows, during the set-up */
   PetscBool     petsc_has_blocks; /* the PC's matrix is BAIJ or SBAIJ with real blocks */
   Mirror       *mirror;
+  Exec         *host;
   Verdict       verdict;
   int       truce, last_truce; /* COLORS_NO_WORSE lapses after this many new sets of values, twice as many each time */
   Given     given;
@@ -77,6 +80,9 @@ PetscErrorCode GivenFactorsDrop(PC pc);
 /* symbolic.c */
 PetscErrorCode FactorForgetAnalysis(PC pc);
 PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice);
+/* The two ends of any analysis: choosing the order, and completing it once the pattern is in that order. */
+PetscErrorCode FactorOrder(PC pc, const Csr *graph, const Csr *matrix, Order base, OrderingChoice choice);
+PetscErrorCode FactorCompleteAnalysis(PC pc);
 /* Where the values of the matrix that is factored come from. */
 PetscErrorCode FactorValueSource(PC pc, ValueSource *source);
 

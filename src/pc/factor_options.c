@@ -2,7 +2,7 @@
 #include "pc/factor.h"
 
 static const char *const ordering_names[]  = {"auto", "natural", "color", "PCGPUOrdering", "ORDERING_", NULL};
-static const char *const trisolve_names[]  = {"auto", "cusparse", "sweep", "PCGPUTrisolve", "TRISOLVE_", NULL};
+static const char *const trisolve_names[]  = {"auto", "cusparse", "sweep", "host", "PCGPUTrisolve", "TRISOLVE_", NULL};
 static const char *const precision_names[] = {"auto", "single", "full", "PCGPUPrecision", "PRECISION_", NULL};
 
 #define OPTIONS_OF(pc) (&FACTOR_OF(pc)->options)

@@ -70,10 +70,33 @@ static PetscErrorCode Analyse(PC pc, const Csr *view)
   SCRATCH(scratch, f->base.place.exec);
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(CsrDerive(&scratch, 2, view, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
-  PetscCall(OrderingCreate(&an->arena, &graph, NULL, false, (Order){.bs = graph.bs}, ORDERING_NATURAL, &an->ordering));
+  PetscCall(FactorOrder(pc, &graph, NULL, (Order){.bs = graph.bs}, ORDERING_NATURAL));
   PetscCall(CsrDerive(&an->arena, 2, view, an->ordering.order, KEEP_DIRECT | KEEP_DIAGONAL, &an->pattern));
   for (int k = 0; k < 2; k++) f->given.stamp[k] = f->given.mirror[k]->stamp;
-  an->stamp = NewStamp();
+  PetscCall(FactorCompleteAnalysis(pc));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Store(PC pc, const NormalizeFactorsArgs *normalized, const FactorReport *report)
+{
+  Factor         *f       = pc->data;
+  const Analysis *an      = &f->analysis;
+  Exec           *exec    = f->base.place.exec;
+  Csr             factors = normalized->factor;
+  const size_t    bytes   = sizeof(Scalar) * factors.rows * factors.bs * factors.bs;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, an->worker.exec);
+  PetscCall(DiagonalRenew(&f->triangles.diagonal, an->worker.exec, factors.rows, factors.bs));
+  PetscCall(ExecCopy(exec, an->ordering.on_host ? TO_HOST : WITHIN_DEVICE, f->triangles.diagonal.form[APPLY_PLAIN],
+                     normalized->inverse, bytes));
+  if (an->ordering.on_host) {
+    factors = an->worked;
+    PetscCall(DeviceNew(&scratch, CsrValueCount(&factors), &factors.value));
+    PetscCall(Download(exec, factors.value, normalized->factor.value, CsrValueCount(&factors)));
+  }
+  f->shift = (Shift){0};
+  PetscCall(FactorStore(pc, &factors, report));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -97,7 +120,7 @@ PetscErrorCode GivenFactorsSetUp(PC pc)
       given->stamp[1] != given->mirror[1]->stamp)
     PetscCall(Analyse(pc, view));
   const int bs = view->bs;
-  PetscCall(DiagonalRenew(&f->triangles.diagonal, exec, view->rows, bs));
+
   for (int k = 0; k < 2; k++) {
     PetscCall(DeviceNew(&scratch, (size_t)view->rows * bs * bs, &inverse[k]));
     PetscCall(InvertDiagonalBlocks(exec, &view[k], bs, k ? PETSC_FALSE : PETSC_TRUE, inverse[k], &singular_row[k]));
@@ -107,8 +130,8 @@ PetscErrorCode GivenFactorsSetUp(PC pc)
                                 .upper         = view[1],
                                 .order         = f->analysis.ordering.order,
                                 .lower_inverse = inverse[0],
-                                .upper_inverse = inverse[1],
-                                .inverse       = f->triangles.diagonal.form[APPLY_PLAIN]};
+                                .upper_inverse = inverse[1]};
+  PetscCall(DeviceNew(&scratch, (size_t)view->rows * bs * bs, &args.inverse));
   PetscCall(DeviceNew(&scratch, CsrValueCount(&args.factor), &args.factor.value));
   PetscCall(DeviceFilled(&scratch, 1, 0, &args.report));
   PetscCall(RunWith(exec, NormalizeFactors, view->rows, CsrLanes(&args.factor), &args));
@@ -116,8 +139,7 @@ PetscErrorCode GivenFactorsSetUp(PC pc)
   for (int k = 0; k < 2; k++) MirrorDropValues(given->mirror[k]);
   PetscCheck(!report.failed, PETSC_COMM_SELF, PETSC_ERR_ARG_WRONG,
              "L has an entry above the diagonal, or U one below, in row %d", INT32_MAX - report.failed);
-  f->shift = (Shift){0};
-  PetscCall(FactorStore(pc, &args.factor, &report));
+  PetscCall(Store(pc, &args, &report));
   if (singular_row[0] >= 0 || singular_row[1] >= 0) PetscCall(PCBaseFail(pc, Max(singular_row[0], singular_row[1])));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -93,17 +93,34 @@ static bool NextShift(const Factor *f, const FactorReport *report, Search *s)
   return true;
 }
 
+static PetscErrorCode GatherMatrix(PC pc, const Csr *factors)
+{
+  const Factor   *f    = pc->data;
+  const Analysis *an   = &f->analysis;
+  Exec           *exec = f->base.place.exec;
+  ValueSource     source;
+  Csr             A, gathered = an->pattern;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  gathered.value = factors->value;
+  if (an->ordering.on_host) PetscCall(DeviceNew(&scratch, CsrValueCount(factors), &gathered.value));
+  PetscCall(FactorValueSource(pc, &source));
+  PetscCall(MirrorView(f->mirror, an->by_blocks, &A));
+  PetscCall(CsrGather(exec, &A, an->ordering.order, source, an->upper_in_new, &gathered));
+  if (an->ordering.on_host) PetscCall(Download(exec, factors->value, gathered.value, CsrValueCount(factors)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *report)
 {
   const Factor   *f      = pc->data;
   const Analysis *an     = &f->analysis;
   const Csr      *F      = &args->factor;
-  Exec           *exec   = f->base.place.exec;
+  Exec           *exec   = an->worker.exec;
   const double    length = (double)F->entries / Max(F->rows, 1);
   Launch          launch = {
              .kernel = KERNEL_Eliminate, .variant = F->bs > 1, .items = F->rows, .lanes = LanesFor(length * F->bs / 2)};
-  ValueSource source;
-  Csr         A;
 
   PetscFunctionBegin;
   if (an->ordering.groups) launch.width = Max(F->rows / an->ordering.groups, 1);
@@ -112,9 +129,7 @@ static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *repor
          (int64_t)launch.width * launch.lanes > 2 * (int64_t)exec->threads)
     launch.lanes /= 2;
   while (launch.width && launch.width * (int64_t)launch.lanes < MAX_LANES) launch.lanes *= 2;
-  PetscCall(FactorValueSource(pc, &source));
-  PetscCall(MirrorView(f->mirror, an->by_blocks, &A));
-  PetscCall(CsrGather(exec, &A, an->ordering.order, source, an->upper_in_new, F));
+  PetscCall(GatherMatrix(pc, F));
   PetscCall(ExecSet(exec, args->report, 0, sizeof *report));
   PetscCall(RunWith(exec, PrepareRows, F->rows, LanesFor(length * F->bs / 4), args));
   PetscCall(ExecLaunch(exec, launch, args));
@@ -132,7 +147,7 @@ PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->base.place.exec);
+  SCRATCH(scratch, f->analysis.worker.exec);
   PetscCall(DeviceNew(&scratch, bs > 1 ? (size_t)rows * bs * bs : 0, &args.spare));
   PetscCall(DeviceNew(&scratch, rows, &args.diagonal));
   PetscCall(DeviceNew(&scratch, rows, &args.floor));

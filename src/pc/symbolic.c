@@ -80,6 +80,35 @@ PetscErrorCode FactorValueSource(PC pc, ValueSource *source)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode FactorOrder(PC pc, const Csr *graph, const Csr *matrix, Order base, OrderingChoice choice)
+{
+  Factor *f = pc->data;
+
+  PetscFunctionBegin;
+  if (!f->host) PetscCall(ExecAcquire(PETSC_COMM_SELF, &(Settings){.backend = BACKEND_HOST}, PETSC_FALSE, &f->host));
+  const OrderingRequest request = {.choice        = choice,
+                                   .symmetric     = f->symmetric,
+                                   .base          = base,
+                                   .host          = f->host,
+                                   .host_allowed  = f->options.trisolve == TRISOLVE_AUTO,
+                                   .host_required = f->options.trisolve == TRISOLVE_HOST};
+  PetscCall(OrderingCreate(&f->analysis.arena, graph, matrix, request, &f->analysis.ordering));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode FactorCompleteAnalysis(PC pc)
+{
+  Factor   *f  = pc->data;
+  Analysis *an = &f->analysis;
+
+  PetscFunctionBegin;
+  an->worker.exec = an->ordering.on_host ? f->host : an->arena.exec;
+  an->worked      = an->pattern;
+  if (an->ordering.on_host) PetscCall(CsrDownloadPattern(&an->worker, an->arena.exec, &an->pattern, &an->worked));
+  an->stamp = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
 {
   Factor     *f    = pc->data;
@@ -119,7 +148,7 @@ static PetscErrorCode Analyse(PC pc, OrderingChoice choice)
     PetscCall(DeviceNew(&scratch, CsrValueCount(&pattern), &pattern.value));
     PetscCall(CsrGather(exec, &A, base, source, PETSC_FALSE, &pattern));
   }
-  PetscCall(OrderingCreate(&an->arena, &graph, judged ? &pattern : NULL, f->symmetric, base, choice, &an->ordering));
+  PetscCall(FactorOrder(pc, &graph, judged ? &pattern : NULL, base, choice));
   PetscCall(CsrDerive(&an->arena, 1, &pattern, an->ordering.local, KEEP_DIRECT, &an->pattern));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -129,6 +158,7 @@ PetscErrorCode FactorForgetAnalysis(PC pc)
   Factor *f = pc->data;
 
   ArenaClear(&f->analysis.arena);
+  ArenaClear(&f->analysis.worker);
   f->analysis = (Analysis){.arena = {.exec = f->base.place.exec}};
   return TrianglesClear(&f->triangles);
 }
@@ -146,6 +176,6 @@ PetscErrorCode FactorAnalyse(PC pc, OrderingChoice choice)
   PetscCall(error);
   an->fused        = f->base.fused;
   an->mirror_stamp = f->mirror->stamp;
-  an->stamp        = NewStamp();
+  PetscCall(FactorCompleteAnalysis(pc));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

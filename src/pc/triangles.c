@@ -18,6 +18,7 @@ PetscErrorCode TrianglesClear(Triangles *t)
   PetscFunctionBegin;
   for (int k = 0; k < 2; k++) PetscCall(PairClear(&t->pair[k]));
   DiagonalClear(&t->diagonal);
+  PetscCall(ProgramDestroy(&t->on_host));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -172,7 +173,7 @@ static PetscErrorCode AddSweeps(Program *program, const TrianglePair *pair, Part
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply)
+static PetscErrorCode AddSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply)
 {
   const TrianglePair *pair  = &t->pair[mode == APPLY_TRANSPOSE];
   Parts               parts = {.lower    = mode != APPLY_RIGHT,
@@ -190,13 +191,53 @@ PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mod
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode TrianglesView(const Triangles *t, PetscViewer viewer)
+typedef struct {
+  Triangles *t;
+  ApplyMode  mode;
+  PetscBool  symmetric;
+  Scalar    *in, *out;
+} HostSolves;
+
+static PetscErrorCode SolveOnHost(Program *program, void *args)
+{
+  const HostSolves *h = args;
+  Triangles        *t = h->t;
+
+  PetscFunctionBegin;
+  (void)program;
+  PetscCall(ProgramBegin(&t->on_host, t->diagonal.arena.exec, NULL));
+  PetscCall(AddSolves(&t->on_host, t, h->mode, h->symmetric, (Apply){.v = {.in = h->in, .out = h->out}}));
+  PetscCall(ProgramRun(&t->on_host));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply)
+{
+  const int  rows = t->pattern.rows * t->pattern.bs;
+  HostSolves call = {.t = t, .mode = mode, .symmetric = symmetric};
+
+  PetscFunctionBegin;
+  if (t->diagonal.arena.exec == program->arena.exec) {
+    PetscCall(AddSolves(program, t, mode, symmetric, apply));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(ProgramBuffer(program, MEMORY_PINNED, 2 * (size_t)rows, &call.in));
+  call.out = call.in + rows;
+  PetscCall(AddDiagonal(program, rows, NULL, 1, ApplyFront(apply, call.in)));
+  PetscCall(ProgramCall(program, AFTER_ALL, SolveOnHost, &call, sizeof call));
+  PetscCall(AddDiagonal(program, rows, NULL, 1, ApplyBack(apply, call.out)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TrianglesView(const Triangles *t, const Exec *device, PetscViewer viewer)
 {
   const Exec *exec = t->diagonal.arena.exec;
 
   PetscFunctionBegin;
   PetscCall(PetscViewerASCIIPrintf(viewer, "  triangular solves: %s\n",
-                                   t->choices.by_library ? exec->backend->solve_library : "sweep"));
+                                   t->choices.by_library ? exec->backend->solve_library
+                                   : exec == device      ? "sweep"
+                                                         : "host"));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  factor precision: %s\n", t->choices.storage.compact ? "single" : "full"));
   if (t->choices.by_library) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(StorageView(&t->pair[0].lower, "L storage", viewer));

@@ -22,6 +22,7 @@ typedef struct {
   Csr             pattern; /* the owner's, with a full diagonal */
   TriangleChoices choices;
   TrianglePair    pair[2];
+  Program         on_host; /* for factors that lie there while the solver runs on the device */
 } Triangles;
 
 /* Takes L and U from `factors`, whose diagonal blocks are zero. The owner fills t->diagonal. The layout is kept if
@@ -30,5 +31,5 @@ PetscErrorCode TrianglesSet(Triangles *t, const Csr *factors, TriangleChoices ch
 PetscErrorCode TrianglesClear(Triangles *t);
 /* A `symmetric` pair is split as (I + L) G^-H times G^-1 (I + U); any other as I + L times D (I + U). */
 PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply);
-PetscErrorCode TrianglesView(const Triangles *t, PetscViewer viewer);
+PetscErrorCode TrianglesView(const Triangles *t, const Exec *device, PetscViewer viewer);
 size_t         TrianglesBytes(const Triangles *t);
