@@ -35,3 +35,10 @@ PetscErrorCode ProcessInitialize(void)
   PetscCallMPI(MPI_Comm_free(&node));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+PetscErrorCode OnAnyRank(MPI_Comm comm, bool *flag)
+{
+  PetscFunctionBegin;
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, flag, 1, MPI_C_BOOL, MPI_LOR, comm));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

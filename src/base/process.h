@@ -1,6 +1,7 @@
 /* What the plugin knows about its process: its place on the node, and its log events. */
 #pragma once
 #include "base/compat.h"
+#include <stdbool.h>
 
 typedef enum {
   EVENT_MAT_GATHER,
@@ -27,6 +28,9 @@ extern Process this_process;
 
 /* Collective on PETSC_COMM_WORLD. */
 PetscErrorCode ProcessInitialize(void);
+
+/* Collective. Makes *flag true on all ranks if it is on any. */
+PetscErrorCode OnAnyRank(MPI_Comm comm, bool *flag);
 
 /* A number from 0 to INT32_MAX that different bytes are unlikely to share. */
 int Digest(const void *bytes, size_t count);

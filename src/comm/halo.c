@@ -88,8 +88,8 @@ static PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts
   PetscCall(PetscSFSetGraph(halo->sf, halo->slot.values, ghosts, NULL, PETSC_COPY_VALUES, root, PETSC_COPY_VALUES));
   PetscCall(PetscSFSetUp(halo->sf));
   /* Both ends of a message must go the same way. */
-  int direct = halo->on_device;
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &direct, 1, MPI_INT, MPI_MAX, layout->comm));
+  bool direct = halo->on_device;
+  PetscCall(OnAnyRank(layout->comm, &direct));
   halo->direct   = direct ? PETSC_TRUE : PETSC_FALSE;
   halo->complete = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -98,13 +98,13 @@ static PetscErrorCode HaloCreate(Exec *exec, PetscLayout layout, PetscInt ghosts
 PetscErrorCode HaloUpdate(Exec *exec, PetscLayout layout, PetscInt ghosts, const PetscInt *ghost, Halo *halo,
                           PetscBool *renewed)
 {
-  int fits = halo->complete && halo->first == layout->rstart && halo->rows == layout->n &&
-             halo->ghost.values == ghosts && !memcmp(halo->ghost_index, ghost, ghosts * sizeof *ghost);
+  bool differs = !halo->complete || halo->first != layout->rstart || halo->rows != layout->n ||
+                 halo->ghost.values != ghosts || memcmp(halo->ghost_index, ghost, ghosts * sizeof *ghost) != 0;
 
   PetscFunctionBegin;
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &fits, 1, MPI_INT, MPI_MIN, layout->comm));
-  *renewed = fits ? PETSC_FALSE : PETSC_TRUE;
-  if (fits) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(OnAnyRank(layout->comm, &differs));
+  *renewed = differs ? PETSC_TRUE : PETSC_FALSE;
+  if (!differs) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(HaloDestroy(halo));
   PetscCall(HaloCreate(exec, layout, ghosts, ghost, halo));
   PetscFunctionReturn(PETSC_SUCCESS);

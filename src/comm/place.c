@@ -152,12 +152,7 @@ PetscErrorCode PlaceView(const Place *place, MPI_Comm comm, PetscViewer viewer)
 
 PetscErrorCode GroupAgree(const Group *group, bool *flag)
 {
-  int any = *flag;
-
-  PetscFunctionBegin;
-  if (group) PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, group->members));
-  *flag = any;
-  PetscFunctionReturn(PETSC_SUCCESS);
+  return group ? OnAnyRank(group->members, flag) : PETSC_SUCCESS;
 }
 
 PetscErrorCode GroupBroadcast(const Group *group, void *data, size_t bytes)

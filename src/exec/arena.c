@@ -20,8 +20,12 @@ PetscErrorCode ArenaAllocate(Arena *arena, Memory memory, size_t bytes, void *po
   arena->first  = entry;
   if (memory == MEMORY_PLAIN) PetscCall(PetscMalloc(bytes, &entry->pointer));
   else PetscCall(arena->exec->backend->allocate(arena->exec, memory, bytes, &entry->pointer));
-  if (memory == MEMORY_DEVICE) entry->bytes = bytes;
-  arena->bytes += entry->bytes;
+  if (memory == MEMORY_DEVICE) {
+    entry->bytes = bytes;
+    arena->bytes += bytes;
+    arena->exec->bytes += bytes;
+    arena->exec->peak_bytes = PetscMax(arena->exec->peak_bytes, arena->exec->bytes);
+  }
   memcpy(pointer, &entry->pointer, sizeof(void *));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -41,6 +45,7 @@ static PetscErrorCode Unlink(Arena *arena, Allocation **link)
   PetscFunctionBegin;
   *link = gone.next;
   arena->bytes -= gone.bytes;
+  if (gone.bytes) arena->exec->bytes -= gone.bytes;
   PetscCall(PetscFree(entry));
   if (gone.memory == MEMORY_PLAIN) PetscCall(PetscFree(gone.pointer));
   else if (gone.pointer) PetscCall(arena->exec->backend->release(arena->exec, gone.memory, gone.pointer));

@@ -19,6 +19,7 @@ typedef struct {
   double         level_bytes; /* what memory could deliver while a row waits for another */
   const int    **signal;      /* see Settle */
   int            device, users;
+  size_t         bytes, peak_bytes; /* of device memory, in all arenas */
 } Exec;
 
 /* Tells the GPU that this rank would use from the node's others, without starting anything on it. */

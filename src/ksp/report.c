@@ -77,10 +77,10 @@ PetscErrorCode ReportHandOver(Solver *s)
   KSP        ksp      = s->ksp;
   const bool skips    = ksp->converged == KSPConvergedSkip;
   const bool ordinary = ksp->converged == KSPConvergedDefault;
-  int        watched  = ksp->numbermonitors || ksp->err_hist || !(skips || ordinary);
+  bool       watched  = ksp->numbermonitors || ksp->err_hist || !(skips || ordinary);
 
   PetscFunctionBegin;
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &watched, 1, MPI_INT, MPI_MAX, s->comm));
+  PetscCall(OnAnyRank(s->comm, &watched));
   if (watched) PetscFunctionReturn(PETSC_SUCCESS);
   Test test = {.active         = true,
                .converged      = ksp->ttol,

@@ -246,6 +246,8 @@ static PetscErrorCode KSPView_GPU(KSP ksp, PetscViewer viewer)
   PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes: %zu for the matrix, %zu for vectors\n",
                                    OperatorBytes(&s->A),
                                    s->arena.bytes + s->lasting.bytes + s->null_space[0].arena.bytes));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes of all the plugin's objects: %zu now, %zu at the peak\n",
+                                   s->place.exec->bytes, s->place.exec->peak_bytes));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -77,7 +77,7 @@ static PetscErrorCode SplitRows(const Source *s, PetscBool own_blocks_only, Host
 }
 
 /* Starts afresh on all ranks if the pattern has changed on any. */
-static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, int *anew)
+static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, bool *anew)
 {
   uint64_t digest = Fold((uint64_t)bs + (uint64_t)s->first * 1024, s->ghost, s->ghosts);
 
@@ -85,7 +85,7 @@ static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, in
   for (int k = 0; k < 2; k++) digest = Fold(Fold(digest, s->start[k], s->rows + 1), s->column[k], s->start[k][s->rows]);
   *anew     = !g->matrix || digest != g->digest;
   g->digest = digest;
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, anew, 1, MPI_INT, MPI_MAX, g->group->parent));
+  PetscCall(OnAnyRank(g->group->parent, anew));
   if (!*anew) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatDestroy(&g->matrix));
   ArenaClear(&g->arena);
@@ -98,7 +98,7 @@ static PetscErrorCode CheckPattern(Gathered *g, const Source *s, PetscInt bs, in
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ReadRows(Gathered *g, Source *s, PetscInt bs, PetscInt *entries, int *anew)
+static PetscErrorCode ReadRows(Gathered *g, Source *s, PetscInt bs, PetscInt *entries, bool *anew)
 {
   PetscBool done;
 
@@ -158,7 +158,8 @@ static PetscErrorCode Collect(Gathered *g, Mat A, const Mat *part, PetscInt bs)
 {
   Source   s = {.part = {part[0], part[1]}};
   PetscInt entries[2];
-  int      rows = 0, total, anew;
+  int      rows = 0, total;
+  bool     anew;
 
   PetscFunctionBegin;
   SCRATCH(scratch, NULL);
@@ -232,8 +233,8 @@ PetscErrorCode GatheredUpdate(const Place *place, Mat A, PetscBool own_blocks_on
   PetscCall(MatVersionGet(A, &version));
   PetscCall(Attach(place, version.id, own_blocks_only, gathered));
   Gathered *g       = *gathered;
-  int       changed = !g->matrix || !SameVersion(version, g->version);
-  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_INT, MPI_MAX, g->group->parent));
+  bool      changed = !g->matrix || !SameVersion(version, g->version);
+  PetscCall(OnAnyRank(g->group->parent, &changed));
   if (changed) {
     PetscCall(ConvertAndCollect(g, A));
     g->version = version;

@@ -100,10 +100,9 @@ static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, Pe
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
   PetscCall(PetscObjectTypeCompare((PetscObject)A, MATMPISBAIJ, &hides_parts));
-  int changed =
+  bool changed =
     version.id != op->seen.id || version.state != op->seen.state || (hides_parts && version.parts != op->seen.parts);
-  if (hides_parts)
-    PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &changed, 1, MPI_INT, MPI_MAX, PetscObjectComm((PetscObject)A)));
+  if (hides_parts) PetscCall(OnAnyRank(PetscObjectComm((PetscObject)A), &changed));
   if (!changed) PetscFunctionReturn(PETSC_SUCCESS);
   op->seen = (MatVersion){0};
   PetscCall(MatDestroy(&op->converted));
