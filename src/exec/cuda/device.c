@@ -114,6 +114,8 @@ static cudaError_t Connect(void)
   (void)gpu.get_context(&callers);
   cudaError_t error = cudaSetDevice(gpu.device);
   if (!error) error = cudaFuncGetAttributes(&attributes, CudaSettleKernel());
+  /* Graphs can hold such launches since CUDA 12.3. Code compiled for an older GPU does not wait its turn. */
+  gpu.overlaps_launches = !error && CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
   (void)gpu.get_context(&gpu.context);
   GpuLeave(&callers);
   return error;

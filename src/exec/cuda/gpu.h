@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
   int              device, multiprocessors;
+  bool             overlaps_launches; /* see AwaitTurn() */
   CUcontext        context;
   cudaStream_t     stream;
   cudaMemPool_t    pool;

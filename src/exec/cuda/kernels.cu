@@ -7,6 +7,16 @@ namespace
 
 constexpr unsigned WHOLE_WARP = ~0U;
 
+/* A kernel is launched while the one before it still runs, which hides most of the gap between them. It must call
+   this before it touches memory. */
+__device__ __forceinline__ void AwaitTurn()
+{
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 __device__ Item WarpItem(int variant)
 {
   return Item{0, (int)(threadIdx.x % 32), 32, (int)blockIdx.y, variant, WHOLE_WARP, WHOLE_WARP, nullptr, nullptr};
@@ -36,6 +46,7 @@ template <class Kernel, int VARIANT>
 __global__ void __launch_bounds__(Kernel::threads(VARIANT), 2)
   Loop(const __grid_constant__ Launch launch, int helper_blocks, const __grid_constant__ typename Kernel::Args args)
 {
+  AwaitTurn();
   if (launch.stop && *launch.stop) return;
   const int block_warps = blockDim.x / 32;
   Scalar    sums[Kernel::sums + 1];
@@ -117,6 +128,7 @@ template <class Kernel, int... VARIANT> const void *Instance(int variant, std::i
 /* A warp completes each sum. */
 __global__ void __launch_bounds__(SETTLE_THREADS) SettleKernel(const __grid_constant__ Settle settle)
 {
+  AwaitTurn();
   if (Signalled(&settle, !threadIdx.x)) return;
   constexpr int WARPS = SETTLE_THREADS / 32;
   const Item    warp  = WarpItem(0);

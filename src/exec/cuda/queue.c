@@ -47,33 +47,41 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode Start(const void *kernel, dim3 grid, int threads, bool cooperative, void **parameters)
+{
+  cudaLaunchAttribute attribute[] = {
+    {.id = cudaLaunchAttributeCooperative, .val.cooperative = cooperative},
+    {.id = cudaLaunchAttributeProgrammaticStreamSerialization, .val.programmaticStreamSerializationAllowed = 1}};
+  const cudaLaunchConfig_t config = {.gridDim  = grid,
+                                     .blockDim = {threads, 1, 1},
+                                     .stream   = gpu.stream,
+                                     .attrs    = attribute,
+                                     .numAttrs = gpu.overlaps_launches ? 2 : 1};
+
+  PetscFunctionBegin;
+  ON_GPU();
+  CallCuda(cudaLaunchKernelExC(&config, kernel, parameters));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* A cooperative launch is the promise that the whole grid is resident, which rows that wait depend on. */
 static PetscErrorCode RunKernel(Exec *exec, const Launch *launch, const void *args)
 {
   const void *kernel        = CudaKernel(launch->kernel, launch->variant);
   int         helper_blocks = HelperBlocks(launch, launch->blocks);
   void       *parameters[]  = {(void *)launch, &helper_blocks, (void *)args};
-  const dim3  grid = {launch->blocks, Max(launch->batches, 1), 1}, block = {launch->threads, 1, 1};
+  const dim3  grid          = {launch->blocks, Max(launch->batches, 1), 1};
 
-  PetscFunctionBegin;
   (void)exec;
-  ON_GPU();
-  if (kernel_order[launch->kernel] == ANY_ORDER && !helper_blocks)
-    CallCuda(cudaLaunchKernel(kernel, grid, block, parameters, 0, gpu.stream));
-  else CallCuda(cudaLaunchCooperativeKernel(kernel, grid, block, parameters, 0, gpu.stream));
-  PetscFunctionReturn(PETSC_SUCCESS);
+  return Start(kernel, grid, launch->threads, kernel_order[launch->kernel] != ANY_ORDER || helper_blocks, parameters);
 }
 
 static PetscErrorCode RunSettle(Exec *exec, const Settle *settle)
 {
-  void      *parameters[] = {(void *)settle};
-  const dim3 grid = {1, 1, 1}, block = {SETTLE_THREADS, 1, 1};
+  void *parameters[] = {(void *)settle};
 
-  PetscFunctionBegin;
   (void)exec;
-  ON_GPU();
-  CallCuda(cudaLaunchKernel(CudaSettleKernel(), grid, block, parameters, 0, gpu.stream));
-  PetscFunctionReturn(PETSC_SUCCESS);
+  return Start(CudaSettleKernel(), (dim3){1, 1, 1}, SETTLE_THREADS, false, parameters);
 }
 
 static PetscErrorCode Sort(Exec *exec, uint64_t **keys, uint64_t **spare, int count, int bits)
