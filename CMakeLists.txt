@@ -3,6 +3,8 @@ project(kspgpu VERSION 0.1.0 DESCRIPTION "GPU Krylov solvers and preconditioners
 
 option(KSPGPU_WERROR "Treat warnings as errors" OFF)
 option(KSPGPU_TESTS "Build the tests, tutorials and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(KSPGPU_EXTRA_TESTS "" CACHE STRING "Tests that need more tools; any of docs;package;fortran;petsc4py;fenicsx")
+set(KSPGPU_PYTHON python3 CACHE STRING "The Python for the tests docs, petsc4py and fenicsx")
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
 endif()
@@ -10,6 +12,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(GNUInstallDirs)
 include(cmake/PETSc.cmake)
 include(cmake/CUDA.cmake)
 configure_file(cmake/kspgpu_config.h.in generated/kspgpu_config.h)
@@ -23,14 +26,29 @@ add_subdirectory(src)
 
 add_library(kspgpu SHARED)
 add_library(kspgpu::kspgpu ALIAS kspgpu)
-target_include_directories(kspgpu PUBLIC include)
-target_link_libraries(kspgpu PUBLIC kspgpu_petsc PRIVATE kspgpu_objects)
+target_include_directories(kspgpu PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kspgpu PUBLIC $<BUILD_INTERFACE:kspgpu_petsc> PRIVATE kspgpu_objects)
 # PetscFinalize() unloads plugins, but the threads and exit handlers of CUDA and OpenMP must keep their code.
-target_link_options(kspgpu PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+target_link_options(kspgpu PRIVATE LINKER:-z,nodelete "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+set_target_properties(kspgpu PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Packages.cmake)
+endif()
 
 if(KSPGPU_TESTS)
   enable_testing()
+  # Lets Open MPI 4 and 5 run as root and on more ranks than cores, start without probing networks, and stop at once.
+  set(test_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl=^tcp,openib,ofi,uct OPENBLAS_NUM_THREADS=1
+    OMPI_MCA_odls_base_sigkill_timeout=0)
   add_subdirectory(tutorials)
+  add_subdirectory(tests/docs)
+  add_subdirectory(tests/package)
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
 endif()
