@@ -71,7 +71,9 @@ def main() -> int:
     PETSc.Sys.Print(f"{solution.getSize()} unknowns, {ksp.getIterationNumber()} iterations of {ksp.getType()}")
     right = agrees(solution, exact.x.petsc_vec, "the exact solution")
     if options.hasName("reference"):
-        reference = PETSc.Vec().load(PETSc.Viewer().createBinary(options.getString("reference"), "r"))
+        reference = solution.duplicate()
+        reference.setOptionsPrefix(solution.getOptionsPrefix())
+        reference.load(PETSc.Viewer().createBinary(options.getString("reference"), "r"))
         right &= agrees(solution, reference, "the reference")
     return 0 if right else 1
 
