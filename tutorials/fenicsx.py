@@ -6,7 +6,8 @@ The solver's options have the prefix heat_. This saves stock PETSc's answer, and
     PETSC_OPTIONS='-dll_append /path/to/libkspgpu.so -heat_ksp_type gpucg -heat_pc_type gpuicc -reference stock' \\
         python3 fenicsx.py
 
-Compare on one rank: on several, the unknowns may be numbered differently in each run. -size H sets the length of an edge.
+Compare on one rank: on several, the unknowns may be numbered differently in each run.
+-size H sets the length of an edge.
 """
 
 import sys
