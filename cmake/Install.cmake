@@ -1,9 +1,6 @@
 # Installs the library, its header, a CMake package and a pkg-config file.
 
-# Installed programs find the library beside them, and all find PETSc, MPI and cuSPARSE where the build did.
-file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# The library finds PETSc, MPI and cuSPARSE where the build did.
 set_target_properties(kspgpu PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 if(KSPGPU_CUDA)
   # CMake leaves out a folder that nvcc searches, though the system's loader may not know it.
