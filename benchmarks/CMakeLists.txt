@@ -1,13 +1,11 @@
 add_executable(kspgpu_bench main.c measure.c models.c report.c suites.c systems.c)
 target_link_libraries(kspgpu_bench PRIVATE kspgpu)
 
-set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_btl=^tcp,openib OPENBLAS_NUM_THREADS=1)
-
 # The exit status says whether each of the plugin's solves converged to a small true residual. Times are not judged.
 function(add_smoke_test suite systems)
   add_test(NAME host.bench.${suite} COMMAND kspgpu_bench
     -suite ${suite} -systems ${systems} -kspgpu_backend host -stock cpu -bench_must_converge ${ARGN})
-  set_tests_properties(host.bench.${suite} PROPERTIES LABELS host ENVIRONMENT "${environment}" TIMEOUT 600)
+  set_tests_properties(host.bench.${suite} PROPERTIES LABELS host ENVIRONMENT "${test_environment}" TIMEOUT 600)
 endfunction()
 
 if(KSPGPU_COMPLEX)

@@ -8,12 +8,7 @@ add_executable(reload reload.c)
 target_link_libraries(reload PRIVATE kspgpu_petsc)
 add_dependencies(reload kspgpu)
 
-# Lets Open MPI 4 and 5 run as root and on more ranks than cores, and end a skipped test at once.
-set(environment
-  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
-  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl=^tcp,openib OPENBLAS_NUM_THREADS=1
-  OMPI_MCA_odls_base_sigkill_timeout=0
-  "PETSC_OPTIONS=-use_gpu_aware_mpi 0")
+set(environment ${test_environment} "PETSC_OPTIONS=-use_gpu_aware_mpi 0")
 
 # PETSc's -malloc_dump lists what was never freed, one "N bytes" a line.
 function(add_group group label ranks)
