@@ -34,3 +34,5 @@ if(KSPGPU_TESTS)
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
 endif()
+
+add_subdirectory(tools)

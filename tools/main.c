@@ -1,0 +1,20 @@
+static const char help[] =
+  "usage: kspgpu-solve MATRIX [-rhs FILE] [-reference FILE] [-o FILE] [-compare] [PETSc options]\n\n"
+  "Solves a linear system from Matrix Market or PETSc binary files, with a solver that suits the matrix.\n"
+  "The exit status is 0 if it was solved, 1 if not, and 2 after an error.\n\n";
+
+#include "solve.h"
+
+int main(int argc, char **argv)
+{
+  const char *matrix = argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
+  int         status;
+
+  PetscCall(PetscInitialize(&argc, &argv, NULL, help));
+  PetscCall(KSPGPURegister());
+  PetscCall(Run(matrix, &status));
+  /* A misspelt -rhs would otherwise solve another system without a word. */
+  if (matrix && status != REFUSED) PetscCall(PetscOptionsLeft(NULL));
+  PetscCall(PetscFinalize());
+  return status;
+}

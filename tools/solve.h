@@ -1,0 +1,71 @@
+/* The parts of kspgpu-solve above its files. All calls are collective, except TraitsFind(). */
+#pragma once
+#include "files.h"
+
+enum { SOLVED, NOT_SOLVED, REFUSED }; /* exit statuses */
+
+/* The whole program, between PetscInitialize() and PetscFinalize(). `matrix` is null if none was named. */
+PetscErrorCode Run(const char *matrix, int *status);
+
+/* The command line. An empty string was not given. */
+typedef struct {
+  const char *matrix;
+  char        rhs[PETSC_MAX_PATH_LEN], reference[PETSC_MAX_PATH_LEN], output[PETSC_MAX_PATH_LEN];
+  char        ksp_type[64], pc_type[64], mat_type[64];
+  PetscInt    block_size;
+  PetscBool   compare, progress;
+} Request;
+
+/* What a solver may need of a matrix. */
+enum {
+  IS_HERMITIAN         = 1, /* or real and symmetric */
+  IS_COMPLEX_SYMMETRIC = 2, /* and not Hermitian */
+  POSITIVE_DIAGONAL    = 4,
+  NONZERO_DIAGONAL     = 8,
+  IS_SMALL             = 16 /* enough for a complete factorization */
+};
+
+PetscErrorCode TraitsFind(const Csr *csr, int *traits);
+
+typedef struct {
+  Mat      A;
+  Vec      b, x, reference; /* the last is null if the solution is unknown */
+  PetscInt rows, nonzeros;
+  int      traits;
+} System;
+
+PetscErrorCode SystemLoad(const Request *request, System *system);
+PetscErrorCode SystemSave(const System *system, const char *name);
+PetscErrorCode SystemDestroy(System *system);
+
+/* A solver is a string of options, each with a value. */
+enum { OPTIONS_ROOM = 1024, MOST_SOLVERS = 32 };
+
+typedef struct {
+  int  count;
+  char solver[MOST_SOLVERS][OPTIONS_ROOM];
+} Plan;
+
+/* The solvers to try in turn, or to compare. */
+PetscErrorCode PlanCreate(const Request *request, int traits, Plan *plan);
+
+typedef struct {
+  PetscInt most_iterations; /* 0 for no limit but the options' */
+  bool     untested;        /* takes that many iterations whatever the residual, to time them */
+  bool     progress;
+} Conduct;
+
+typedef struct {
+  KSPConvergedReason reason;
+  PetscInt           iterations;
+  PetscReal          residual, error; /* relative */
+  double             setup, solve;    /* seconds */
+  bool               solved;
+} Outcome;
+
+/* Sets a solver up and solves into system->x. */
+PetscErrorCode Attempt(const System *system, const char *solver, Conduct conduct, Outcome *outcome);
+const char    *OutcomeName(const Outcome *outcome);
+
+/* Prints a table of the plan's solvers, and gives the fastest that solves the system, or null. */
+PetscErrorCode Compare(const System *system, const Plan *plan, const char **fastest);

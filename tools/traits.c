@@ -1,0 +1,51 @@
+/* Finds what kind of matrix this is from its values. A file's banner often says less. */
+#include "solve.h"
+
+enum { MOST_ROWS_TO_FACTOR = 200000 };
+
+static PetscErrorCode ValueAt(const Csr *csr, PetscInt row, PetscInt column, PetscScalar *value)
+{
+  const PetscInt first = csr->start[row];
+  PetscInt       place;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscFindInt(column, csr->start[row + 1] - first, csr->column + first, &place));
+  *value = place < 0 ? 0 : csr->value[first + place];
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TraitsFind(const Csr *csr, int *traits)
+{
+  const PetscReal rounding  = 100 * PETSC_MACHINE_EPSILON;
+  bool            symmetric = true, hermitian = true, positive = true, nonzero = true;
+  PetscReal      *root;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscMalloc1(csr->rows, &root));
+  for (PetscInt i = 0; i < csr->rows; i++) {
+    PetscScalar diagonal = 0;
+
+    PetscCall(ValueAt(csr, i, i, &diagonal));
+    positive = positive && PetscRealPart(diagonal) > 0;
+    nonzero  = nonzero && diagonal != 0;
+    root[i]  = PetscSqrtReal(PetscAbsScalar(diagonal));
+  }
+  for (PetscInt i = 0; i < csr->rows && (symmetric || hermitian); i++)
+    for (PetscInt k = csr->start[i]; k < csr->start[i + 1]; k++) {
+      const PetscInt    j      = csr->column[k];
+      const PetscScalar value  = csr->value[k];
+      PetscScalar       mirror = 0;
+
+      PetscCall(ValueAt(csr, j, i, &mirror));
+      /* An entry that cancelled in assembly keeps rounding errors on the scale sqrt(|a_ii a_jj|). */
+      const PetscReal allowed = rounding * PetscMax(PetscAbsScalar(value), root[i] * root[j]);
+      symmetric               = symmetric && PetscAbsScalar(value - mirror) <= allowed;
+      hermitian               = hermitian && PetscAbsScalar(value - PetscConj(mirror)) <= allowed;
+    }
+  PetscCall(PetscFree(root));
+  *traits = hermitian ? IS_HERMITIAN : symmetric ? IS_COMPLEX_SYMMETRIC : 0;
+  if (positive) *traits |= POSITIVE_DIAGONAL;
+  if (nonzero) *traits |= NONZERO_DIAGONAL;
+  if (csr->rows <= MOST_ROWS_TO_FACTOR) *traits |= IS_SMALL;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
