@@ -14,3 +14,38 @@ file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_
 set_property(TARGET kspgpu-solve APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${to_libraries}")
 set_property(TARGET kspgpu-solve PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kspgpu-solve)
+
+if(KSPGPU_TESTS)
+  add_executable(kspgpu_solve_tests tests/main.c tests/files.c tests/fuzz.c tests/program.c)
+  target_link_libraries(kspgpu_solve_tests PRIVATE kspgpu_solve_objects)
+  get_directory_property(environment DIRECTORY ../tests DEFINITION environment)
+
+  # PETSc's -malloc_dump lists what was never freed, one "N bytes" a line.
+  function(add_solve_test name label ranks)
+    if(ranks GREATER 1)
+      set(launcher "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})
+    endif()
+    add_test(NAME ${label}.solve.${name} COMMAND ${launcher} ${ARGN})
+    set_tests_properties(${label}.solve.${name} PROPERTIES
+      LABELS ${label} ENVIRONMENT "${environment}" PROCESSORS ${ranks} TIMEOUT 300
+      SKIP_RETURN_CODE 200 FAIL_REGULAR_EXPRESSION "\\] *[0-9]+ bytes")
+  endfunction()
+
+  set(tests $<TARGET_FILE:kspgpu_solve_tests> -malloc_dump)
+  add_solve_test(1 host 1 ${tests} -kspgpu_backend host)
+  add_solve_test(1 gpu 1 ${tests} -kspgpu_backend cuda)
+  if(MPIEXEC_EXECUTABLE)
+    add_solve_test(3 host 3 ${tests} -kspgpu_backend host -ranks 3)
+  endif()
+
+  # The program itself, through a shell that prints its exit status.
+  function(add_command_test name passes)
+    add_solve_test(${name} host 1 sh -c [["$0" "$@" 2>&1 || echo "status $?"]] $<TARGET_FILE:kspgpu-solve> ${ARGN})
+    set_tests_properties(host.solve.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${passes}")
+  endfunction()
+
+  file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/small.mtx" "%%MatrixMarket matrix array real symmetric\n2 2\n2\n1\n2\n")
+  add_command_test(names_an_unused_option "result +CONVERGED.*Option left: name:-rsh[^\n]*\n(Option[^\n]*\n)*$"
+    small.mtx -kspgpu_backend host -rsh b.mtx)
+  add_command_test(gives_petsc_errors_one_line "kspgpu-solve: KSPSetType[^\n]*gpugc\nstatus 2" small.mtx -ksp_type gpugc)
+endif()

@@ -9,12 +9,15 @@ int main(int argc, char **argv)
 {
   const char *matrix = argc > 1 && argv[1][0] != '-' ? argv[1] : NULL;
   int         status;
+  PetscBool   left_to_petsc;
 
   PetscCall(PetscInitialize(&argc, &argv, NULL, help));
   PetscCall(KSPGPURegister());
   PetscCall(Run(matrix, &status));
-  /* A misspelt -rhs would otherwise solve another system without a word. */
-  if (matrix && status != REFUSED) PetscCall(PetscOptionsLeft(NULL));
+  /* A misspelt -rhs must not go unnoticed. Only some releases warn by default, and they do so after an error too. */
+  PetscCall(PetscOptionsHasName(NULL, NULL, "-options_left", &left_to_petsc));
+  if (!left_to_petsc && matrix && status != REFUSED) PetscCall(PetscOptionsLeft(NULL));
+  if (!left_to_petsc) PetscCall(PetscOptionsSetValue(NULL, "-options_left", "false"));
   PetscCall(PetscFinalize());
   return status;
 }

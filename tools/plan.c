@@ -7,6 +7,9 @@
 #define GMRES "gpugmres -ksp_gmres_restart 100"
 #define FILL  " -pc_factor_levels 2 -pc_factor_shift_type nonzero"
 
+/* PETSc's ICC does not conjugate. */
+#define ICC (PetscDefined(USE_COMPLEX) ? "ilu" : "icc")
+
 /* PETSc's own LU is sequential and does not pivot. */
 #if defined(PETSC_HAVE_MUMPS)
   #define LU "lu -pc_factor_mat_solver_type mumps"
@@ -26,7 +29,7 @@ static const struct {
   const char *pc;    /* null if the row is only for -compare */
   const char *stock; /* what -compare sets beside it, under the method's stock twin */
 } candidates[] = {
-  {MAY_BE_DEFINITE, CG, "gpuicc", "icc"},
+  {MAY_BE_DEFINITE, CG, "gpuicc", ICC},
   {MAY_BE_DEFINITE, CG, "gpujacobi", "jacobi"},
   {MAY_BE_DEFINITE, CG, NULL, "gamg"},
   {SUITS_COCG, CG, "gpuilu", "ilu"},

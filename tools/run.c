@@ -45,7 +45,7 @@ static PetscErrorCode ReadOptions(Request *r)
 static PetscErrorCode PrintSystem(const System *system, double seconds)
 {
   const int   traits    = system->traits;
-  const char *hermitian = PetscDefined(USE_COMPLEX) ? "Hermitian" : "symmetric";
+  const char *hermitian = traits & IS_SYMMETRIC ? "symmetric" : "Hermitian";
   const char *symmetry  = traits & IS_COMPLEX_SYMMETRIC ? "complex symmetric" : "nonsymmetric";
   const char *diagonal  = traits & NONZERO_DIAGONAL ? "nonzero diagonal" : "zeros on the diagonal";
 

@@ -18,11 +18,12 @@ typedef struct {
 
 /* What a solver may need of a matrix. */
 enum {
-  IS_HERMITIAN         = 1, /* or real and symmetric */
-  IS_COMPLEX_SYMMETRIC = 2, /* and not Hermitian */
-  POSITIVE_DIAGONAL    = 4,
-  NONZERO_DIAGONAL     = 8,
-  IS_SMALL             = 16 /* enough for a complete factorization */
+  IS_SYMMETRIC         = 1,
+  IS_HERMITIAN         = 2, /* the same for a real matrix */
+  IS_COMPLEX_SYMMETRIC = 4, /* the first without the second */
+  POSITIVE_DIAGONAL    = 8,
+  NONZERO_DIAGONAL     = 16,
+  IS_SMALL             = 32 /* enough for a complete factorization */
 };
 
 PetscErrorCode TraitsFind(const Csr *csr, int *traits);

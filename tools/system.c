@@ -78,7 +78,7 @@ static PetscErrorCode LoadMatrix(const Request *request, System *system)
   PetscCall(MatMPIAIJSetPreallocationCSR(system->A, own.start, own.column, own.value));
   PetscCall(CsrDestroy(&own));
   if (system->traits & IS_HERMITIAN) PetscCall(MatSetOption(system->A, MAT_HERMITIAN, PETSC_TRUE));
-  if (system->traits & IS_COMPLEX_SYMMETRIC) PetscCall(MatSetOption(system->A, MAT_SYMMETRIC, PETSC_TRUE));
+  if (system->traits & IS_SYMMETRIC) PetscCall(MatSetOption(system->A, MAT_SYMMETRIC, PETSC_TRUE));
   if (*request->mat_type) PetscCall(MatConvert(system->A, request->mat_type, MAT_INPLACE_MATRIX, &system->A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

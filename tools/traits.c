@@ -44,6 +44,7 @@ PetscErrorCode TraitsFind(const Csr *csr, int *traits)
     }
   PetscCall(PetscFree(root));
   *traits = hermitian ? IS_HERMITIAN : symmetric ? IS_COMPLEX_SYMMETRIC : 0;
+  if (symmetric) *traits |= IS_SYMMETRIC;
   if (positive) *traits |= POSITIVE_DIAGONAL;
   if (nonzero) *traits |= NONZERO_DIAGONAL;
   if (csr->rows <= MOST_ROWS_TO_FACTOR) *traits |= IS_SMALL;

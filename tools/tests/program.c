@@ -1,0 +1,262 @@
+/* The program from its options to its report, its exit status and its output file. */
+#include "tests.h"
+#include <unistd.h>
+
+#define ARRAY "%%MatrixMarket matrix array real general\n"
+
+enum { N = 12 };
+
+static char  printed[16384];
+static FILE *capture; /* stays open, as PETSc's viewer for stdout keeps it */
+
+/* A periodic tridiagonal matrix, whose corners keep incomplete factors from being exact. */
+static PetscErrorCode PutRing(PetscScalar below, PetscScalar diagonal, PetscScalar above)
+{
+  const PetscScalar value[] = {below, diagonal, above};
+  char              text[4096];
+
+  PetscFunctionBeginUser;
+  int used = snprintf(text, sizeof text, "%%%%MatrixMarket matrix coordinate %s general\n%d %d %d\n",
+                      PetscDefined(USE_COMPLEX) ? "complex" : "real", N, N, 3 * N);
+  for (int i = 0; i < N; i++)
+    for (int k = 0; k < 3; k++)
+      used += snprintf(text + used, sizeof text - used, "%d %d %g %s%g\n", i + 1, (i + k + N - 1) % N + 1,
+                       (double)PetscRealPart(value[k]), PetscDefined(USE_COMPLEX) ? "" : "% ",
+                       (double)PetscImaginaryPart(value[k]));
+  PetscCall(PutText("A.mtx", text));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Runs the program with more options, and leaves what rank 0 printed in `printed` on all ranks. */
+static PetscErrorCode ExpectRun(const char *options, int expected_status, const char *expected_text)
+{
+  FILE        *out = PETSC_STDOUT, *err = PETSC_STDERR;
+  PetscOptions database;
+  char        *command_line;
+  int          status = -1;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscOptionsGetAll(NULL, &command_line));
+  PetscCall(PetscOptionsCreate(&database));
+  PetscCall(PetscOptionsInsertString(database, command_line));
+  PetscCall(PetscOptionsInsertString(database, "-progress false"));
+  PetscCall(PetscOptionsInsertString(database, options));
+  PetscCall(PetscFree(command_line));
+  PetscCall(PetscOptionsPush(database));
+  PetscCall(PetscArrayzero(printed, sizeof printed));
+  if (!capture) capture = fmemopen(printed, sizeof printed - 1, "w");
+  EXPECT(capture, "Cannot capture the output");
+  rewind(capture);
+  PETSC_STDOUT = PETSC_STDERR = capture;
+  const PetscErrorCode error  = Run("A.mtx", &status);
+  PETSC_STDOUT                = out;
+  PETSC_STDERR                = err;
+  (void)fflush(capture);
+  PetscCall(error);
+  PetscCall(PetscOptionsPop());
+  PetscCall(PetscOptionsDestroy(&database));
+  PetscCallMPI(MPI_Bcast(printed, sizeof printed, MPI_CHAR, 0, PETSC_COMM_WORLD));
+  EXPECT(status == expected_status && strstr(printed, expected_text),
+         "With \"%s\", expected %d and \"%s\", not %d:\n%s", options, expected_status, expected_text, status, printed);
+  EXPECT(status != REFUSED || strstr(ErrorText(), expected_text), "This rank has another error: %s", ErrorText());
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+#define EXPECT_PRINTED(text) EXPECT(strstr(printed, text), "No \"%s\" in:\n%s", text, printed)
+#define EXPECT_ABSENT(text)  EXPECT(!strstr(printed, text), "\"%s\" in:\n%s", text, printed)
+
+static PetscErrorCode ExpectError(double least, double most)
+{
+  PetscFunctionBeginUser;
+  const char *line = strstr(printed, "\nerror ");
+  EXPECT(line, "No error in:\n%s", printed);
+  const double error = strtod(line + strlen("\nerror "), NULL);
+  EXPECT(error >= least && error <= most, "The error is not from %g to %g:\n%s", least, most, printed);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static const double small = PetscDefined(USE_REAL_SINGLE) ? 1e-2 : 1e-6;
+
+static PetscErrorCode ChoosesFromTheValues(void)
+{
+  const struct {
+    PetscScalar below, diagonal, above;
+    const char *method, *pc;
+  } cases[] = {
+    {-1, 3, -1, "-ksp_type gpucg", "-pc_type gpuicc"},
+    {-1 - PETSC_MACHINE_EPSILON, 3, -1, "-ksp_type gpucg", "-pc_type gpuicc"},
+    {-2, 4, -1, "-ksp_type gpubcgs", "-pc_type gpuilu"},
+    {1, -3, 1, "-ksp_type gpubcgs", "-pc_type gpuilu"},
+#if defined(PETSC_USE_COMPLEX)
+    {-1 + PETSC_i, 4, -1 - PETSC_i, "Hermitian, positive diagonal", "-pc_type gpuicc"},
+    {-1, 3 + PETSC_i, -1, "-ksp_cg_type symmetric", "-pc_type gpuilu"},
+#endif
+  };
+
+  PetscFunctionBeginUser;
+  FOR_EACH (k, cases) {
+    PetscCall(PutRing(cases[k].below, cases[k].diagonal, cases[k].above));
+    PetscCall(ExpectRun("", SOLVED, cases[k].method));
+    EXPECT_PRINTED(cases[k].pc);
+    EXPECT_ABSENT("failed");
+    PetscCall(ExpectError(0, small));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode TriesTheNextSolver(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PutRing(-2, 1, -2)); /* indefinite */
+  PetscCall(ExpectRun("", SOLVED, "trying the next solver"));
+  PetscCall(ExpectError(0, 100 * small));
+  PetscCall(PutRing(1, 0, 3));
+  PetscCall(ExpectRun("", SOLVED, "zeros on the diagonal"));
+  EXPECT_PRINTED("failed      DIVERGED_PC_FAILED");
+  PetscCall(ExpectError(0, small));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode DoesAsItIsTold(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-ksp_type gpugmres -ksp_rtol 1e-3 -ksp_view", SOLVED, "type: gpugmres"));
+  EXPECT_PRINTED("type: gpuicc");
+  EXPECT_PRINTED("-ksp_rtol 1e-3");
+  PetscCall(ExpectRun("-pc_type icc -ksp_view", SOLVED, "type: icc"));
+  PetscCall(ExpectRun("-ksp_type gmres -ksp_pc_side left -pc_type jacobi", SOLVED, "CONVERGED"));
+  PetscCall(ExpectRun("-mat_type baij -mat_block_size 3 -ksp_view", SOLVED, "bs=3"));
+  EXPECT_PRINTED("baij");
+  PetscCall(ExpectError(0, small));
+  PetscCall(ExpectRun("-ksp_type gpucg -ksp_max_it 1", NOT_SOLVED, "DIVERGED_ITS"));
+  EXPECT_ABSENT("trying");
+  PetscCall(ExpectRun("-pc_type gpujacobi -ksp_max_it 1", NOT_SOLVED, "trying"));
+  EXPECT_ABSENT("gpuilu");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode NeverAcceptsAWrongAnswer(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-ksp_type preonly -o wrong.mtx", NOT_SOLVED, "FALSE_CONVERGENCE"));
+  EXPECT(access("wrong.mtx", F_OK), "A wrong answer was saved");
+  PetscCall(ExpectRun("-ksp_type preonly -pc_type none -ksp_rtol 0.3", NOT_SOLVED, "FALSE_CONVERGENCE"));
+
+  /* Singular, and b is not in the range. */
+  PetscCall(PutText("A.mtx", ARRAY "2 2\n1\n1\n1\n1\n"));
+  PetscCall(PutText("b.mtx", ARRAY "2 1\n1\n0\n"));
+  PetscCall(ExpectRun("-rhs b.mtx -ksp_max_it 20", NOT_SOLVED, "kspgpu-solve: the system was not solved"));
+
+  /* The solver takes x = 0, as |b| underflows. */
+  PetscCall(PutText("b.mtx", PetscDefined(USE_REAL_SINGLE) ? ARRAY "2 1\n1e-30\n0\n" : ARRAY "2 1\n1e-200\n0\n"));
+  PetscCall(ExpectRun("-rhs b.mtx -ksp_type gpucg", NOT_SOLVED, "residual    1.00e+00"));
+  PetscCall(ExpectRun("-rhs b.mtx -ksp_atol 1e-10", SOLVED, "CONVERGED_ATOL"));
+  PetscCall(PutText("b.mtx", ARRAY "2 1\n0\n0\n"));
+  PetscCall(ExpectRun("-rhs b.mtx", SOLVED, "residual    0.00e+00"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* With two rows, a third rank has none. */
+static PetscErrorCode ReadsAndWritesVectors(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PutText("A.mtx", ARRAY "2 2\n4\n1\n2\n5\n"));
+  PetscCall(PutText("b.mtx", ARRAY "2 1\n20\n23\n"));
+  PetscCall(PutText("exact.mtx", ARRAY "2 1\n3\n4\n"));
+  PetscCall(PutText("double.mtx", ARRAY "2 1\n6\n8\n"));
+  PetscCall(ExpectRun("-rhs b.mtx -o x.mtx", SOLVED, "CONVERGED"));
+  EXPECT_ABSENT("error");
+  PetscCall(ExpectRun("-rhs b.mtx -reference exact.mtx", SOLVED, "CONVERGED"));
+  PetscCall(ExpectError(0, small));
+  PetscCall(ExpectRun("-rhs b.mtx -reference x.mtx", SOLVED, "CONVERGED"));
+  PetscCall(ExpectError(0, small));
+  PetscCall(ExpectRun("-rhs b.mtx -reference double.mtx", SOLVED, "CONVERGED"));
+  PetscCall(ExpectError(0.49, 0.51));
+  PetscCall(ExpectRun("-reference double.mtx", SOLVED, "CONVERGED"));
+  PetscCall(ExpectError(0, small));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AllRanksGetTheError(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PutText("A.mtx", ARRAY "2 2\n1\n0\nzero\n1\n"));
+  PetscCall(ExpectRun("-o none.mtx", REFUSED, "A.mtx:5: the value \"zero\" is not a number"));
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-o none.mtx -rhs A.mtx", REFUSED, "A.mtx:2: expected a vector of length 12"));
+  EXPECT(access("none.mtx", F_OK), "A file was left behind");
+  PetscCall(ExpectRun("-reference %s%n", REFUSED, "%s%n: cannot read"));
+  PetscCall(ExpectRun("-o nowhere/x.mtx", REFUSED, "nowhere/x.mtx: cannot write"));
+  EXPECT_ABSENT("solver");
+  PetscCall(ExpectRun("-o .", REFUSED, ".: not a regular file"));
+  PetscCall(ExpectRun("-rhs", REFUSED, "-rhs needs a value"));
+  PetscCall(ExpectRun("-mat_block_size 5", REFUSED, "-mat_block_size 5 does not divide 12 rows"));
+
+  int status = SOLVED;
+  PetscCall(Run(NULL, &status));
+  EXPECT(status == REFUSED && strstr(ErrorText(), "must be the matrix"), "A run without a matrix was not refused");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ComparesAndGivesOptionsThatWork(void)
+{
+  char options[OPTIONS_ROOM];
+
+  PetscFunctionBeginUser;
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-compare -ksp_type preonly", SOLVED, "FALSE_CONVERGENCE        -ksp_type preonly"));
+  EXPECT_PRINTED("pc_type gpuicc");
+  EXPECT_PRINTED("-ksp_type cg");
+  EXPECT_PRINTED("pc_type gamg");
+  EXPECT_PRINTED("-ksp_type bcgs");
+  const char *pasted = strstr(printed, "to paste:\n");
+  EXPECT(pasted, "No options to paste in:\n%s", printed);
+  PetscCall(PetscStrncpy(options, strchr(pasted, '-'), sizeof options));
+  options[strcspn(options, "\n")] = '\0';
+  PetscCall(ExpectRun(options, SOLVED, "CONVERGED"));
+  PetscCall(ExpectError(0, small));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetUpSlowly(PC pc)
+{
+  (void)pc;
+  return PetscSleep((PetscReal)0.3);
+}
+
+static PetscErrorCode Copy(PC pc, Vec x, Vec y)
+{
+  (void)pc;
+  return VecCopy(x, y);
+}
+
+static PetscErrorCode CreateSlowPC(PC pc)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PCSetType(pc, PCSHELL));
+  PetscCall(PCShellSetSetUp(pc, SetUpSlowly));
+  PetscCall(PCShellSetApply(pc, Copy));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ShowsProgressOfALongSolve(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PCRegister("slow", CreateSlowPC));
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-pc_type slow -progress", SOLVED, "iteration 0, residual 1.0e+00"));
+  EXPECT_PRINTED("\r\033[Kresult");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const Test program_tests[] = {{"chooses_from_the_values", ChoosesFromTheValues},
+                              {"tries_the_next_solver", TriesTheNextSolver},
+                              {"does_as_it_is_told", DoesAsItIsTold},
+                              {"never_accepts_a_wrong_answer", NeverAcceptsAWrongAnswer},
+                              {"reads_and_writes_vectors", ReadsAndWritesVectors},
+                              {"all_ranks_get_the_error", AllRanksGetTheError},
+                              {"compares_and_gives_options_that_work", ComparesAndGivesOptionsThatWork},
+                              {"shows_progress_of_a_long_solve", ShowsProgressOfALongSolve},
+                              {NULL, NULL}};
