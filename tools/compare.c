@@ -32,6 +32,7 @@ PetscErrorCode Compare(const System *system, const Plan *plan, const char **fast
     Outcome o;
     bool    given_up = false;
 
+    if (*fastest && plan->stage[k] != plan->stage[k - 1]) break;
     PetscCall(Time(system, plan->solver[k], PetscMax(PATIENCE * best, least_seconds), &o, &given_up));
     PetscCall(PetscPrintf(PETSC_COMM_WORLD, "%10.1f %10.1f %10" PetscInt_FMT " %9.1e  %-24s %s\n", 1e3 * o.setup,
                           1e3 * o.solve, o.iterations, (double)o.residual, given_up ? "TOO_SLOW" : OutcomeName(&o),

@@ -24,21 +24,23 @@ enum {
 
 /* In the order in which they are tried. Each string is a type and its options. */
 static const struct {
+  Stage       stage;
   int         needs;
   const char *method;
   const char *pc;    /* null if the row is only for -compare */
   const char *stock; /* what -compare sets beside it, under the method's stock twin */
 } candidates[] = {
-  {MAY_BE_DEFINITE, CG, "gpuicc", ICC},
-  {MAY_BE_DEFINITE, CG, "gpujacobi", "jacobi"},
-  {MAY_BE_DEFINITE, CG, NULL, "gamg"},
-  {SUITS_COCG, CG, "gpuilu", "ilu"},
-  {SUITS_COCG, CG, "gpujacobi", "jacobi"},
-  {0, BCGS, "gpuilu", "ilu"},
-  {0, GMRES, "gpuilu", "ilu"},
-  {0, GMRES, "gpuilu" FILL, "ilu" FILL},
-  {0, GMRES, "gpujacobi", "jacobi"},
-  {IS_SMALL, GMRES, LU, LU},
+  {DEFINITE, MAY_BE_DEFINITE, CG, "gpuicc", ICC},
+  {DEFINITE, MAY_BE_DEFINITE, CG, "gpujacobi", "jacobi"},
+  {DEFINITE, MAY_BE_DEFINITE, CG, NULL, "gamg"},
+  {GENERAL_PURPOSE, SUITS_COCG, CG, "gpuilu", "ilu"},
+  {GENERAL_PURPOSE, SUITS_COCG, CG, "gpujacobi", "jacobi"},
+  {GENERAL_PURPOSE, 0, BCGS, "gpuilu", "ilu"},
+  {GENERAL_PURPOSE, 0, GMRES, "gpuilu", "ilu"},
+  {GENERAL_PURPOSE, 0, BCGS, "gpujacobi", "jacobi"},
+  {RESCUE, 0, GMRES, "gpujacobi", "jacobi"},
+  {RESCUE, 0, GMRES, "gpuilu" FILL, "ilu" FILL},
+  {DIRECT, IS_SMALL, GMRES, LU, LU},
 };
 
 _Static_assert(2 * PETSC_STATIC_ARRAY_LENGTH(candidates) < MOST_SOLVERS, "A plan holds two for each, and the user's");
@@ -78,7 +80,7 @@ static PetscErrorCode Append(char *solver, const char *prefix, const char *optio
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode PlanAdd(Plan *plan, int traits, const char *method, const char *pc)
+static PetscErrorCode PlanAdd(Plan *plan, Stage stage, int traits, const char *method, const char *pc)
 {
   char       *solver = plan->solver[plan->count], options[OPTIONS_ROOM];
   PetscMPIInt size;
@@ -106,7 +108,7 @@ static PetscErrorCode PlanAdd(Plan *plan, int traits, const char *method, const 
 
   for (int k = 0; k < plan->count; k++)
     if (!strcmp(plan->solver[k], solver)) PetscFunctionReturn(PETSC_SUCCESS);
-  plan->count++;
+  plan->stage[plan->count++] = stage;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -118,15 +120,16 @@ PetscErrorCode PlanCreate(const Request *request, int traits, Plan *plan)
   plan->count = 0;
   for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(candidates); k++) {
     const char *method = candidates[k].method, *pc = candidates[k].pc;
+    const Stage stage = candidates[k].stage;
 
     if (candidates[k].needs & ~traits) continue;
     /* A method that the user named gets one try. In a comparison, so does a preconditioner. */
     const bool one_try = *ksp_type || request->compare;
     if (pc && !(one_try && plan->count))
-      PetscCall(PlanAdd(plan, traits, *ksp_type ? ksp_type : method, *pc_type ? pc_type : pc));
+      PetscCall(PlanAdd(plan, stage, traits, *ksp_type ? ksp_type : method, *pc_type ? pc_type : pc));
     if (!request->compare) continue;
-    if (pc) PetscCall(PlanAdd(plan, traits, method, pc));
-    PetscCall(PlanAdd(plan, traits, StockTwin(method), candidates[k].stock));
+    if (pc) PetscCall(PlanAdd(plan, stage, traits, method, pc));
+    PetscCall(PlanAdd(plan, stage, traits, StockTwin(method), candidates[k].stock));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -42,9 +42,13 @@ PetscErrorCode SystemDestroy(System *system);
 /* A solver is a string of options, each with a value. */
 enum { OPTIONS_ROOM = 1024, MOST_SOLVERS = 32 };
 
+/* A comparison ends with the first stage that solves the system. Factors with fill can take unbounded time. */
+typedef enum { DEFINITE, GENERAL_PURPOSE, RESCUE, DIRECT } Stage;
+
 typedef struct {
-  int  count;
-  char solver[MOST_SOLVERS][OPTIONS_ROOM];
+  int   count;
+  char  solver[MOST_SOLVERS][OPTIONS_ROOM];
+  Stage stage[MOST_SOLVERS];
 } Plan;
 
 /* The solvers to try in turn, or to compare. */

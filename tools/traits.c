@@ -26,7 +26,7 @@ PetscErrorCode TraitsFind(const Csr *csr, int *traits)
     PetscScalar diagonal = 0;
 
     PetscCall(ValueAt(csr, i, i, &diagonal));
-    positive = positive && PetscRealPart(diagonal) > 0;
+    positive = positive && PetscAbsReal(PetscImaginaryPart(diagonal)) < rounding * PetscRealPart(diagonal);
     nonzero  = nonzero && diagonal != 0;
     root[i]  = PetscSqrtReal(PetscAbsScalar(diagonal));
   }

@@ -210,13 +210,18 @@ static PetscErrorCode ComparesAndGivesOptionsThatWork(void)
   EXPECT_PRINTED("pc_type gpuicc");
   EXPECT_PRINTED("-ksp_type cg");
   EXPECT_PRINTED("pc_type gamg");
-  EXPECT_PRINTED("-ksp_type bcgs");
+  EXPECT_ABSENT("bcgs");
   const char *pasted = strstr(printed, "to paste:\n");
   EXPECT(pasted, "No options to paste in:\n%s", printed);
   PetscCall(PetscStrncpy(options, strchr(pasted, '-'), sizeof options));
   options[strcspn(options, "\n")] = '\0';
   PetscCall(ExpectRun(options, SOLVED, "CONVERGED"));
   PetscCall(ExpectError(0, small));
+
+  PetscCall(PutRing(1, 0, 3));
+  PetscCall(ExpectRun("-compare", SOLVED, "DIVERGED_PC_FAILED       -ksp_type bcgs"));
+  PetscCall(ExpectRun("-compare -ksp_max_it 0", NOT_SOLVED, "-pc_factor_levels 2"));
+  EXPECT_ABSENT("to paste");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
