@@ -6,7 +6,8 @@ add_library(kspgpu_solve_objects OBJECT
   binary.c csr.c market.c read.c write.c
   attempt.c compare.c plan.c run.c system.c traits.c)
 target_include_directories(kspgpu_solve_objects PUBLIC .)
-target_link_libraries(kspgpu_solve_objects PUBLIC kspgpu)
+target_link_libraries(kspgpu_solve_objects PUBLIC kspgpu ${CMAKE_DL_LIBS})
+set_source_files_properties(run.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE=1)
 
 add_executable(kspgpu-solve main.c)
 target_link_libraries(kspgpu-solve PRIVATE kspgpu_solve_objects)

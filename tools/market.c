@@ -173,7 +173,7 @@ static PetscErrorCode ReadSizes(Input *in, Header *h)
   const int       indices = h->format == ARRAY ? 0 : h->object == MATRIX ? 2 : 1;
   const int       numbers = indices + (h->field == COMPLEX ? 2 : h->field != PATTERN);
   const long long left    = in->bytes - ftello(in->file);
-  REQUIRE_OF(in, h->count <= (left + 1) / (2LL * numbers),
+  REQUIRE_OF(in, 2.0 * numbers * (double)h->count <= (double)left + 1,
              "the header claims %lld entries, more than the remaining %lld bytes can hold", h->count, left);
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -1,5 +1,6 @@
 /* From the options to the report. */
 #include "solve.h"
+#include <dlfcn.h>
 #include <unistd.h>
 
 #define PRINT(...) PetscPrintf(PETSC_COMM_WORLD, __VA_ARGS__)
@@ -78,6 +79,19 @@ static PetscErrorCode SolveAndPrint(const Request *request, const System *system
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Another program has to load the plugin, so this names the copy that is running. */
+static PetscErrorCode PrintToPaste(const char *solver)
+{
+  Dl_info plugin;
+
+  PetscFunctionBeginUser;
+  PetscCall(PRINT("\nThe fastest, to paste:\n"));
+  if (strstr(solver, " gpu") && dladdr(dlsym(RTLD_NEXT, "KSPGPURegister"), &plugin))
+    PetscCall(PRINT("-dll_append %s ", plugin.dli_fname));
+  PetscCall(PRINT("%s\n", solver));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Work(const char *matrix, System *system, bool *done)
 {
   const double began   = MPI_Wtime();
@@ -101,7 +115,7 @@ static PetscErrorCode Work(const char *matrix, System *system, bool *done)
 
     PetscCall(Compare(system, &plan, &fastest));
     if (fastest) PetscCall(SolveAndPrint(&request, system, fastest, true, done));
-    if (*done) PetscCall(PRINT("\nThe fastest, to paste:\n%s\n", fastest));
+    if (*done) PetscCall(PrintToPaste(fastest));
   } else {
     for (int k = 0; k < plan.count && !*done; k++)
       PetscCall(SolveAndPrint(&request, system, plan.solver[k], k == plan.count - 1, done));

@@ -213,7 +213,8 @@ static PetscErrorCode ComparesAndGivesOptionsThatWork(void)
   EXPECT_ABSENT("bcgs");
   const char *pasted = strstr(printed, "to paste:\n");
   EXPECT(pasted, "No options to paste in:\n%s", printed);
-  PetscCall(PetscStrncpy(options, strchr(pasted, '-'), sizeof options));
+  PetscCall(PetscStrncpy(options, strstr(pasted, "-ksp_type"), sizeof options));
+  EXPECT(!strstr(options, " gpu") == !strstr(pasted, "libkspgpu.so"), "Only the plugin's types need it:\n%s", pasted);
   options[strcspn(options, "\n")] = '\0';
   PetscCall(ExpectRun(options, SOLVED, "CONVERGED"));
   PetscCall(ExpectError(0, small));
