@@ -4,6 +4,7 @@ static const char help[] =
   "The exit status is 0 if it was solved, 1 if not, and 2 after an error.\n\n";
 
 #include "solve.h"
+#include <signal.h>
 
 int main(int argc, char **argv)
 {
@@ -12,6 +13,8 @@ int main(int argc, char **argv)
   PetscBool   left_to_petsc;
 
   PetscCall(PetscInitialize(&argc, &argv, NULL, help));
+  /* PETSc would report a crash when a reader such as head has seen enough. */
+  (void)signal(SIGPIPE, SIG_DFL);
   PetscCall(KSPGPURegister());
   PetscCall(Run(matrix, &status));
   /* A misspelt -rhs must not go unnoticed. Only some releases warn by default, and they do so after an error too. */

@@ -1,18 +1,25 @@
 /* Chooses the solvers for a matrix, and spells each as PETSc options. */
 #include "solve.h"
 
+/* One pass of Gram-Schmidt does not keep a long basis orthogonal. */
+#if PETSC_VERSION_LT(3, 26, 0)
+  #define REFINEMENT "-ksp_gmres_cgs_refinement_type"
+#else
+  #define REFINEMENT "-ksp_orthogonalization_cgs_refinement_type"
+#endif
+
 /* On a long chain CG's residual rises past PETSc's default divergence tolerance before it falls. */
 #define CG    "gpucg -ksp_divtol 1e10"
 #define BCGS  "gpubcgs"
-#define GMRES "gpugmres -ksp_gmres_restart 100"
+#define GMRES "gpugmres -ksp_gmres_restart 100 " REFINEMENT " refine_ifneeded"
 #define FILL  " -pc_factor_levels 2 -pc_factor_shift_type nonzero"
 
 /* PETSc's ICC does not conjugate. */
 #define ICC (PetscDefined(USE_COMPLEX) ? "ilu" : "icc")
 
-/* PETSc's own LU is sequential and does not pivot. */
+/* PETSc's own LU is sequential and does not pivot. MUMPS needs spare memory when it pivots much. */
 #if defined(PETSC_HAVE_MUMPS)
-  #define LU "lu -pc_factor_mat_solver_type mumps"
+  #define LU "lu -pc_factor_mat_solver_type mumps -mat_mumps_icntl_14 200"
 #else
   #define LU "redundant -redundant_pc_factor_nonzeros_along_diagonal 1e-10 -redundant_pc_factor_shift_type nonzero"
 #endif
@@ -39,7 +46,7 @@ static const struct {
   {GENERAL_PURPOSE, 0, GMRES, "gpuilu", "ilu"},
   {GENERAL_PURPOSE, 0, BCGS, "gpujacobi", "jacobi"},
   {RESCUE, 0, GMRES, "gpujacobi", "jacobi"},
-  {RESCUE, 0, GMRES, "gpuilu" FILL, "ilu" FILL},
+  {RESCUE, EVEN_ROWS, GMRES, "gpuilu" FILL, "ilu" FILL},
   {DIRECT, IS_SMALL, GMRES, LU, LU},
 };
 

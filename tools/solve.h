@@ -23,7 +23,8 @@ enum {
   IS_COMPLEX_SYMMETRIC = 4, /* the first without the second */
   POSITIVE_DIAGONAL    = 8,
   NONZERO_DIAGONAL     = 16,
-  IS_SMALL             = 32 /* enough for a complete factorization */
+  EVEN_ROWS            = 32, /* none is so long that fill would make the factors dense */
+  IS_SMALL             = 64  /* enough for a complete factorization */
 };
 
 PetscErrorCode TraitsFind(const Csr *csr, int *traits);

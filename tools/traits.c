@@ -1,7 +1,7 @@
 /* Finds what kind of matrix this is from its values. A file's banner often says less. */
 #include "solve.h"
 
-enum { MOST_ROWS_TO_FACTOR = 200000 };
+enum { MOST_ROWS_TO_FACTOR = 200000, MOST_TIMES_THE_MEAN_ROW = 20 };
 
 static PetscErrorCode ValueAt(const Csr *csr, PetscInt row, PetscInt column, PetscScalar *value)
 {
@@ -19,6 +19,7 @@ PetscErrorCode TraitsFind(const Csr *csr, int *traits)
   const PetscReal rounding  = 100 * PETSC_MACHINE_EPSILON;
   bool            symmetric = true, hermitian = true, positive = true, nonzero = true;
   PetscReal      *root;
+  PetscInt        longest = 0;
 
   PetscFunctionBeginUser;
   PetscCall(PetscMalloc1(csr->rows, &root));
@@ -28,6 +29,7 @@ PetscErrorCode TraitsFind(const Csr *csr, int *traits)
     PetscCall(ValueAt(csr, i, i, &diagonal));
     positive = positive && PetscAbsReal(PetscImaginaryPart(diagonal)) < rounding * PetscRealPart(diagonal);
     nonzero  = nonzero && diagonal != 0;
+    longest  = PetscMax(longest, csr->start[i + 1] - csr->start[i]);
     root[i]  = PetscSqrtReal(PetscAbsScalar(diagonal));
   }
   for (PetscInt i = 0; i < csr->rows && (symmetric || hermitian); i++)
@@ -47,6 +49,7 @@ PetscErrorCode TraitsFind(const Csr *csr, int *traits)
   if (symmetric) *traits |= IS_SYMMETRIC;
   if (positive) *traits |= POSITIVE_DIAGONAL;
   if (nonzero) *traits |= NONZERO_DIAGONAL;
+  if (longest / MOST_TIMES_THE_MEAN_ROW <= csr->start[csr->rows] / csr->rows) *traits |= EVEN_ROWS;
   if (csr->rows <= MOST_ROWS_TO_FACTOR) *traits |= IS_SMALL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -117,6 +117,21 @@ static PetscErrorCode TriesTheNextSolver(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode KeepsFillAwayFromLongRows(void)
+{
+  char text[4096];
+
+  PetscFunctionBeginUser;
+  int used = snprintf(text, sizeof text, "%%%%MatrixMarket matrix coordinate pattern general\n100 100 200\n");
+  for (int i = 1; i <= 100; i++) used += snprintf(text + used, sizeof text - used, "1 %d\n%d 1\n", i, i);
+  PetscCall(PutText("A.mtx", text));
+  /* The matrix has rank 2 and b is not in its range, so every solver gets its turn. */
+  PetscCall(PutText("b.mtx", "%%MatrixMarket vector coordinate real general\n100 1\n100 1\n"));
+  PetscCall(ExpectRun("-rhs b.mtx -ksp_max_it 2", NOT_SOLVED, "trying the next solver"));
+  EXPECT_ABSENT("-pc_factor_levels");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode DoesAsItIsTold(void)
 {
   PetscFunctionBeginUser;
@@ -259,6 +274,7 @@ static PetscErrorCode ShowsProgressOfALongSolve(void)
 
 const Test program_tests[] = {{"chooses_from_the_values", ChoosesFromTheValues},
                               {"tries_the_next_solver", TriesTheNextSolver},
+                              {"keeps_fill_away_from_long_rows", KeepsFillAwayFromLongRows},
                               {"does_as_it_is_told", DoesAsItIsTold},
                               {"never_accepts_a_wrong_answer", NeverAcceptsAWrongAnswer},
                               {"reads_and_writes_vectors", ReadsAndWritesVectors},
