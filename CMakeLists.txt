@@ -52,3 +52,5 @@ if(KSPGPU_TESTS)
   add_subdirectory(tests)
   add_subdirectory(benchmarks)
 endif()
+
+add_subdirectory(tools)
