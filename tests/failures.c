@@ -168,6 +168,57 @@ static PetscErrorCode AShiftRescuesABrokenCholesky(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Exact factors, whose last pivot is zero. Ranks that keep their rows have blocks that are not singular. */
+static PetscErrorCode ASingularChainIsSolvedAtOnce(void)
+{
+  enum { ROWS = 2000 };
+  static const char *const pcs[] = {PCICC, PCILU}, *const ways[] = {"", "-pc_gpu_trisolve sweep"};
+  Case         c = {.ksp = KSPGMRES, .options = IS_SINGLE ? "-ksp_rtol 1e-2" : "-ksp_rtol 1e-8"};
+  MatNullSpace space;
+  PetscInt     its;
+
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(IS_SINGLE ? 50 : ROWS, 1, 1, 0, 0, &c.A));
+  PetscCall(SetEntry(c.A, 0, 0, 1));
+  PetscCall(SetEntry(c.A, IS_SINGLE ? 49 : ROWS - 1, IS_SINGLE ? 49 : ROWS - 1, 1));
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, NULL, &space));
+  PetscCall(MatNullSpaceRemove(space, c.b));
+  PetscCall(MatSetNullSpace(c.A, space));
+  PetscCall(MatNullSpaceDestroy(&space));
+  FOR_EACH (p, pcs)
+    FOR_EACH (w, ways) {
+      c.pc   = pcs[p];
+      c.ours = ways[w];
+      PetscCall(ExpectSolved(c, &its));
+      EXPECT(its <= 2 * world_size - 1, "%s took %d iterations", c.pc, (int)its);
+    }
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A point source in a pure wind: the first step leaves a residual that is orthogonal to the shadow. */
+static PetscErrorCode BcgsStartsAgainAfterABreakdown(void)
+{
+  static Outcome stock;
+  Case           c = {.ksp = KSPBCGS, .pc = PCJACOBI};
+
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(8, 1, 0, 0, 1, &c.A));
+  PetscCall(MatCreateVecs(c.A, NULL, &c.b));
+  PetscCall(VecSetValue(c.b, 0, 1, INSERT_VALUES));
+  PetscCall(VecAssemblyBegin(c.b));
+  PetscCall(VecAssemblyEnd(c.b));
+  PetscCall(Solve(c, false, &stock));
+  PetscCall(VecDestroy(&stock.x));
+  EXPECT(stock.reason < 0, "Stock BiCGStab did not break down");
+  PetscCall(ExpectSolved(c, NULL));
+  c.options = "-ksp_monitor ascii:/dev/null";
+  PetscCall(ExpectSolved(c, NULL));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode ScalingChangesNoIterationCount(void)
 {
   const PetscReal scales[] = {IS_SINGLE ? 1e-8 : 1e-60, IS_SINGLE ? 1e8 : 1e60};
@@ -191,10 +242,7 @@ static PetscErrorCode ScalingChangesNoIterationCount(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry failure_tests[] = {TEST(NotFiniteInputEndsAtOnce),
-                                   TEST(AZeroPivotOnOneRankFailsAll),
-                                   TEST(IndefiniteSystemsEndAsInStockCg),
-                                   TEST(TrivialSystemsEndAtOnce),
-                                   TEST(AShiftRescuesABrokenCholesky),
-                                   TEST(ScalingChangesNoIterationCount),
-                                   {0}};
+const TestEntry failure_tests[] = {
+  TEST(NotFiniteInputEndsAtOnce),       TEST(AZeroPivotOnOneRankFailsAll),    TEST(IndefiniteSystemsEndAsInStockCg),
+  TEST(TrivialSystemsEndAtOnce),        TEST(AShiftRescuesABrokenCholesky),   TEST(ASingularChainIsSolvedAtOnce),
+  TEST(BcgsStartsAgainAfterABreakdown), TEST(ScalingChangesNoIterationCount), {0}};

@@ -6,6 +6,7 @@ typedef struct {
   Control control;
   Scalar  alpha, omega, beta, beta_omega;
   Scalar  rho, rho_old, shadow_v, st, tt, ss, rr;
+  int     restarts, restarted_at; /* whether it may take a new shadow residual, and when it last did */
 } BcgsState;
 
 /* x += alpha p + omega s, and r = s - omega t in place of s. */
@@ -31,10 +32,19 @@ ROW bool BcgsBegin(BcgsState *s)
   return JudgeChosenNorm(&s->control, s->rr, s->rr, ZERO);
 }
 
+ROW bool BcgsRestart(BcgsState *s)
+{
+  s->beta = s->beta_omega = ZERO;
+  s->restarted_at         = s->control.its;
+  return true;
+}
+
 /* alpha = rho / shadow.v */
 ROW bool BcgsAlpha(BcgsState *s)
 {
   if (!CheckFinite(&s->control, s->shadow_v)) return false;
+  if (s->restarts && s->control.its > s->restarted_at && (IsZero(s->shadow_v) || IsZero(s->rho)))
+    return End(&s->control, STILL_GOING);
   if (IsZero(s->shadow_v)) return End(&s->control, ENDED_BREAKDOWN);
   s->alpha   = s->rho / s->shadow_v;
   s->rho_old = s->rho;

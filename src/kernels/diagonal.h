@@ -16,13 +16,13 @@ ROW void InvertDiagonal(const InvertDiagonalArgs *a, Item item)
   const Csr      *A     = &a->matrix;
   const int       bs    = a->bs;
   const size_t    first = (size_t)item.i * bs * bs;
-  const PivotRule rule  = {0, 0, 0, 0, false, true, false};
+  const PivotRule rule  = {0, 0, 0, 0, false, true, false, false};
   for (int e = item.lane; e < bs * bs; e += item.lanes) {
     const int i = item.i * bs + e / bs, j = item.i * bs + e % bs, entry = CsrFind(A, i / A->bs, j / A->bs);
     a->spare[first + e] =
       entry < 0 && i == j && a->unit_if_absent ? ONE : CsrElement(A, i / A->bs, entry, i % A->bs, j % A->bs);
   }
-  InvertBlock(item, bs, Square(a->spare + first, bs), a->inverse + first, &rule, 0, a->failed);
+  InvertBlock(item, bs, Square(a->spare + first, bs), a->inverse + first, &rule, 0, 0, a->failed);
 }
 
 /* Jacobi's scaling from the diagonal, or whatever stands in for it. */

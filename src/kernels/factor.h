@@ -11,6 +11,7 @@ typedef struct {
   Real boost;    /* if nonzero, added to a failing pivot, which then passes */
   int  positive, exchanges_rows;
   int  counts_lower; /* the row sum takes in L as well as U */
+  int  pins; /* a row that ends a singular part of the matrix, and whose pivot cancels, gets its scale for a pivot */
 } PivotRule;
 
 /* Starts as zeros. */
@@ -61,8 +62,10 @@ ROW void PrepareRows(const PrepareRowsArgs *a, Item item)
   a->done[item.i]     = 0;
 }
 
-/* inverse = block^-1 by Gauss-Jordan elimination, a column a lane. Ruins the block. */
-ROW void InvertBlock(Item item, int bs, Block block, Scalar *inverse, const PivotRule *rule, Real floor, int *failed)
+/* inverse = block^-1 by Gauss-Jordan elimination, a column a lane. Ruins the block. A nonzero `pin` replaces a failing
+   pivot that is all but zero beside it. */
+ROW void InvertBlock(Item item, int bs, Block block, Scalar *inverse, const PivotRule *rule, Real floor, Real pin,
+                     int *failed)
 {
   for (int e = item.lane; e < bs * bs; e += item.lanes) inverse[e] = e / bs == e % bs ? ONE : ZERO;
   for (int p = 0; p < bs; p++) {
@@ -74,8 +77,9 @@ ROW void InvertBlock(Item item, int bs, Block block, Scalar *inverse, const Pivo
     Scalar pivot = column[best * block.stride];
     /* No shift cures a NaN or an infinity, and the solver reports those. */
     if (IsFinite(pivot) && (rule->positive ? REAL_PART(pivot) : Abs(pivot)) <= floor) {
-      if (rule->boost == 0) RAISE_TO(failed, INT32_MAX - (item.i * bs + p));
-      pivot = rule->boost == 0 ? ONE : pivot + rule->boost;
+      const bool pinned = Abs(pivot) < Sqrt(REAL_EPSILON) * (Real)fabs(pin);
+      if (rule->boost == 0 && !pinned) RAISE_TO(failed, INT32_MAX - (item.i * bs + p));
+      pivot = pinned ? MAKE_SCALAR(pin, 0) : rule->boost == 0 ? ONE : pivot + rule->boost;
     }
     const Scalar scale = ONE / pivot;
     for (int c = p + 1 + item.lane; c < 2 * bs; c += item.lanes) {
@@ -166,7 +170,9 @@ ROW void Eliminate(const EliminateArgs *a, Item item)
   const Block pivot = CsrBlock(F, bs, i, d), inverse = Square(a->inverse + (size_t)i * bs * bs, bs);
   const Real  floor =
     a->floor[i] + (bs == 1 && a->rule.of_row_sum > 0 ? a->rule.of_row_sum * OtherEntries(a, item, d) : 0);
-  InvertBlock(item, bs, pivot, inverse.at, &a->rule, floor, &a->report->failed);
+  const Real pin = a->rule.pins && d + 1 == end ? floor / a->rule.of_scale : 0;
+  InvertBlock(item, bs, pivot, inverse.at, &a->rule, floor, !a->rule.positive && REAL_PART(given) < 0 ? -pin : pin,
+              &a->report->failed);
   if (REAL_PART(given * *inverse.at) < 0) RAISE_TO(&a->report->unstable, 1);
   for (int e = item.lane; e < bs * bs; e += item.lanes) pivot.at[e / bs * pivot.stride + e % bs] = ZERO;
   if (bs == 1)

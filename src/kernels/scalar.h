@@ -45,6 +45,8 @@ typedef double _Complex Scalar __attribute__((aligned(16)));
 typedef float _Complex Compact;
 #endif
 
+#define REAL_EPSILON ((Real)(KSPGPU_SINGLE ? FLT_EPSILON : DBL_EPSILON))
+
 enum { SCALAR_PARTS = KSPGPU_COMPLEX ? 2 : 1 };
 
 #if !KSPGPU_COMPLEX

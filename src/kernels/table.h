@@ -70,6 +70,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(PipecgBegin, PipecgState)                                                                                          \
   X(PipecgNext, PipecgState)                                                                                           \
   X(BcgsBegin, BcgsState)                                                                                              \
+  X(BcgsRestart, BcgsState)                                                                                            \
   X(BcgsAlpha, BcgsState)                                                                                              \
   X(BcgsOmega, BcgsState)                                                                                              \
   X(BcgsJudgeAndBeta, BcgsState)                                                                                       \

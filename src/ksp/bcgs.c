@@ -17,6 +17,24 @@ static PetscErrorCode Start(Solver *s, Program *program)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Where the residual has become orthogonal to the shadow, stock PETSc gives up. This takes it for the new shadow. */
+static PetscErrorCode Restart(Solver *s, Program *program)
+{
+  BcgsState *state = s->state;
+
+  PetscFunctionBegin;
+  PetscCall(AddDiagonal(program, s->space.rows, NULL, 1,
+                        (Apply){.v = {.in = s->work[R], .out = s->work[SHADOW]}, .in_norm2 = &state->rho}));
+  PetscCall(AddScalarStep(s, program, SCALAR_BcgsRestart));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Prepare(Solver *s, void *initial)
+{
+  ((BcgsState *)initial)->restarts = !s->settings.exact;
+  return PETSC_SUCCESS;
+}
+
 /* Beside two matrices and two preconditioners, a pass moves 16 vectors. */
 static PetscErrorCode Iterate(Solver *s, Program *program)
 {
@@ -53,8 +71,13 @@ static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
 
 PetscErrorCode KSPCreate_GPUBCGS(KSP ksp)
 {
-  static const Method method = {
-    .vectors = VECTORS, .state_bytes = sizeof(BcgsState), .start = Start, .iterate = Iterate, .solution = Solution};
+  static const Method method = {.vectors     = VECTORS,
+                                .state_bytes = sizeof(BcgsState),
+                                .prepare     = Prepare,
+                                .start       = Start,
+                                .iterate     = Iterate,
+                                .restart     = Restart,
+                                .solution    = Solution};
 
   PetscFunctionBegin;
   PetscCall(SolverCreate(ksp, &method));

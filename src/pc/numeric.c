@@ -42,7 +42,10 @@ static Search PetscSearch(const Factor *f)
   return s;
 }
 
-static Search FirstSearch(const Factor *f)
+/* Exact factors of a singular matrix end in a zero pivot. Pinning that one unknown keeps them exact for a consistent
+   system, where any shift would spoil every row. ILU does so only where stock PETSc may succeed: if the matrix is
+   known to be singular, or if gathering has joined blocks that were not. */
+static Search FirstSearch(const Factor *f, bool may_be_singular)
 {
   const FactorOptions *o = &f->options;
   Search               s = PetscSearch(f);
@@ -51,6 +54,7 @@ static Search FirstSearch(const Factor *f)
   if (f->symmetric) s.strategy = SHIFT_RELATIVE;
   s.rule.of_scale = f->symmetric || s.rule.absolute > 0 ? o->zero_pivot : 0;
   s.rule.absolute = s.rule.of_row_sum = 0;
+  s.rule.pins                         = s.rule.of_scale > 0 && (f->symmetric || may_be_singular);
   return s;
 }
 
@@ -140,14 +144,16 @@ static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *repor
 
 PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
 {
-  Factor    *f    = pc->data;
-  const int  rows = factors->rows, bs = factors->bs;
-  Search     search = FirstSearch(f);
-  FactorArgs args   = {
+  Factor      *f    = pc->data;
+  const int    rows = factors->rows, bs = factors->bs;
+  MatNullSpace null_space;
+  FactorArgs   args = {
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
 
   PetscFunctionBegin;
   SCRATCH(scratch, f->analysis.worker.exec);
+  PetscCall(MatGetNullSpace(pc->pmat, &null_space));
+  Search search = FirstSearch(f, null_space || f->base.place.group);
   PetscCall(DeviceNew(&scratch, bs > 1 ? (size_t)rows * bs * bs : 0, &args.spare));
   PetscCall(DeviceNew(&scratch, rows, &args.diagonal));
   PetscCall(DeviceNew(&scratch, rows, &args.floor));
