@@ -20,7 +20,8 @@
    Further calls do nothing. */
 PETSC_EXTERN PetscErrorCode KSPGPURegister(void);
 
-/* Has a gpuilu or gpuicc preconditioner apply (L U)^-1 and factor nothing. Other types ignore the call.
+/* Has a gpuilu or gpuicc preconditioner apply (L U)^-1 and factor nothing. Other types ignore the call. It is
+   collective on the PC, even if only some ranks have new factors.
 
    L and U are sequential AIJ or BAIJ matrices for this rank's diagonal block, lower and upper triangular by their
    blocks. Where L stores no diagonal it has ones. Call again after changing their values, and with two null

@@ -1,6 +1,7 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
-  contract.c defaults.c failures.c faults.c lifecycle.c methods.c options.c parallel.c preconditioners.c properties.c storage.c)
+  contract.c defaults.c failures.c faults.c given.c lifecycle.c methods.c options.c parallel.c
+  preconditioners.c properties.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
 # LAPACK is whichever one PETSc brings.
 target_link_options(kspgpu_tests PRIVATE LINKER:--copy-dt-needed-entries)

@@ -32,6 +32,7 @@ int main(int argc, char **argv)
   KSP             ksp;
 
   PetscCall(PetscInitialize(&argc, &argv, NULL, help));
+  PetscCheck(PetscDefined(USE_COMPLEX), PETSC_COMM_WORLD, PETSC_ERR_SUP, "This tutorial needs a complex PETSc");
   PetscCall(PetscOptionsGetInt(NULL, NULL, "-n", &n, NULL));
   PetscCall(AssembleDiffusion(n, &A));
   PetscCall(MatShift(A, -k * k * (1 + loss * PETSC_i)));

@@ -69,7 +69,8 @@ static PetscErrorCode SetSolverType(PC pc, MatSolverType type)
   PetscFunctionBegin;
   PetscCall(Refuse((PetscObject)pc, cusparse || !strcmp(type, MATSOLVERPETSC) ? PETSC_FALSE : PETSC_TRUE,
                    "-pc_factor_mat_solver_type other than petsc and cusparse"));
-  if (cusparse) SET(pc, trisolve, TRISOLVE_CUSPARSE);
+  if (cusparse != (OPTIONS_OF(pc)->trisolve == TRISOLVE_CUSPARSE))
+    SET(pc, trisolve, cusparse ? TRISOLVE_CUSPARSE : TRISOLVE_AUTO);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

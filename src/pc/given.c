@@ -37,6 +37,7 @@ PetscErrorCode GivenFactorsSet(PC pc, Mat L, Mat U)
   }
   f->base.keeps_rows = L ? PETSC_TRUE : PETSC_FALSE;
   f->base.ready      = PETSC_FALSE;
+  pc->failedreason   = PC_NOERROR;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -152,7 +152,7 @@ static PetscErrorCode AddSweeps(Program *program, const TrianglePair *pair, Part
 
   PetscFunctionBegin;
   /* Each pass leaves `middle` pending for the next. This covers the first, and a pass that an error cut short. */
-  PetscCall(RunWith(program->arena.exec, Fill, parts.rows, 1, &middle_pending));
+  if (program->arena.exec->threads > 1) PetscCall(RunWith(program->arena.exec, Fill, parts.rows, 1, &middle_pending));
   program->flops += ApplyFlops(parts.rows, apply) + (2.0 * parts.bs - 1) * parts.rows;
   if (parts.lower) {
     sweep.triangle = pair->lower.packing.to;

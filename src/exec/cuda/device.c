@@ -106,7 +106,7 @@ PetscErrorCode CudaIdentify(PetscInt device, PetscBool *found, int *identity)
   return PETSC_SUCCESS;
 }
 
-static cudaError_t Connect(void)
+static cudaError_t Connect(int driver)
 {
   struct cudaFuncAttributes attributes;
   CUcontext                 callers = NULL;
@@ -115,7 +115,7 @@ static cudaError_t Connect(void)
   cudaError_t error = cudaSetDevice(gpu.device);
   if (!error) error = cudaFuncGetAttributes(&attributes, CudaSettleKernel());
   /* Graphs can hold such launches since CUDA 12.3. Code compiled for an older GPU does not wait its turn. */
-  gpu.overlaps_launches = !error && CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
+  gpu.overlaps_launches = !error && Min(CUDART_VERSION, driver) >= 12030 && attributes.ptxVersion >= 90;
   (void)gpu.get_context(&gpu.context);
   GpuLeave(&callers);
   return error;
@@ -134,9 +134,9 @@ PetscErrorCode CudaOpen(Exec *exec, PetscInt device)
              "The C and CUDA compilers lay out the kernels' arguments differently");
   PetscCheck(!count || device < count, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
              "-kspgpu_device %" PetscInt_FMT ", but the visible GPUs are numbered 0 to %d", device, count - 1);
-  if (!error) error = Connect();
-  (void)cudaGetLastError();
   (void)cudaDriverGetVersion(&driver);
+  if (!error) error = Connect(driver);
+  (void)cudaGetLastError();
 
   char *text = exec->description;
   enum { ROOM = sizeof exec->description };
