@@ -4,8 +4,8 @@ add_library(kspgpu_objects OBJECT
   base/process.c base/settings.c
   exec/arena.c exec/exec.c exec/program.c exec/host/host.c
   comm/halo.c comm/place.c comm/sums.c
-  mat/apply.c mat/csr.c mat/gathered.c mat/mirror.c mat/operator.c mat/space.c mat/storage.c
-  mat/version.c
+  mat/apply.c mat/csr.c mat/gathered.c mat/mirror.c mat/operator.c mat/parts.c
+  mat/preconditioner.c mat/space.c mat/storage.c mat/version.c
   pc/base.c pc/diagonal.c pc/factor.c pc/factor_options.c pc/fill.c pc/given.c
   pc/jacobi.c pc/numeric.c pc/ordering.c pc/pbjacobi.c pc/symbolic.c pc/triangles.c
   ksp/bcgs.c ksp/bicg.c ksp/cg.c ksp/gmres.c ksp/gmres_options.c ksp/pipecg.c

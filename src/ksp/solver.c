@@ -143,7 +143,7 @@ PetscErrorCode SolverAttempt(Solver *s)
 
 static PetscErrorCode MarkPC(KSP ksp)
 {
-  return PCSetFused(ksp->pc, ((Solver *)ksp->data)->calls_back_pc ? PETSC_FALSE : PETSC_TRUE);
+  return SetFused(ksp->pc, ((Solver *)ksp->data)->calls_back_pc ? PETSC_FALSE : PETSC_TRUE);
 }
 
 static PetscErrorCode KSPSolve_GPU(KSP ksp)
@@ -279,7 +279,7 @@ static PetscErrorCode KSPDestroy_GPU(KSP ksp)
   PetscCall(KSPReset_GPU(ksp));
   if (s->method->destroy) PetscCall(s->method->destroy(s));
   PetscCall(ComposeAll((PetscObject)ksp, s->method->composed, PETSC_FALSE));
-  if (ksp->pc) PetscCall(PCSetFused(ksp->pc, PETSC_FALSE));
+  if (ksp->pc) PetscCall(SetFused(ksp->pc, PETSC_FALSE));
   KSPSetGuessNotRead(ksp, PETSC_FALSE);
   PetscCall(PetscFree(s->data));
   PetscCall(PetscFree(ksp->data));

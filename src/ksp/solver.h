@@ -5,6 +5,7 @@
 #include "ksp/spectrum.h"
 #include "mat/gathered.h"
 #include "mat/operator.h"
+#include "mat/preconditioner.h"
 
 typedef struct Solver  Solver;
 typedef PetscErrorCode StepList(Solver *s, Program *program);

@@ -1,31 +1,5 @@
 #include "mat/apply.h"
 
-static const char FUSED[] = "kspgpu_fused";
-
-PetscErrorCode PCIsFused(PC pc, PetscBool *fused)
-{
-  PetscObject word;
-
-  PetscFunctionBegin;
-  PetscCall(PetscObjectQuery((PetscObject)pc, FUSED, &word));
-  *fused = word ? PETSC_TRUE : PETSC_FALSE;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-PetscErrorCode PCSetFused(PC pc, PetscBool fused)
-{
-  PetscContainer word = NULL;
-  PetscBool      was;
-
-  PetscFunctionBegin;
-  PetscCall(PCIsFused(pc, &was));
-  if (was == fused) PetscFunctionReturn(PETSC_SUCCESS);
-  if (fused) PetscCall(PetscContainerCreate(PetscObjectComm((PetscObject)pc), &word));
-  PetscCall(PetscObjectCompose((PetscObject)pc, FUSED, (PetscObject)word));
-  PetscCall(PetscContainerDestroy(&word));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 PetscLogDouble ApplyFlops(int rows, Apply a)
 {
   const Term *term = a.v.update.term;

@@ -1,4 +1,4 @@
-/* How a Krylov method asks a matrix or a preconditioner for steps. This is all that ksp/ and pc/ know of each other. */
+/* An operator's application as steps, with the vector work that can ride on it. */
 #pragma once
 #include "exec/program.h"
 #include "mat/space.h"
@@ -9,26 +9,6 @@ typedef struct {
   Operands v;
   Scalar  *dot, *out_norm2, *in_norm2;
 } Apply;
-
-/* LEFT and RIGHT are the halves of a preconditioner split for symmetric preconditioning. */
-typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode;
-
-/* The plugin's PCs hand this out through the composed function PCGPUGetSteps_C. */
-typedef struct {
-  Space      space;
-  PetscInt64 stamp; /* of the set-up; steps taken before another are void */
-  PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply); /* null for the identity */
-  /* Nonzero if it has traded convergence for speed and can take that back: the iterations without progress after
-     which a solver should ask. */
-  int  patience;
-  bool no_worse; /* the safe one was tried lately, and did no better */
-  /* Sets up again in the safe way or, if that turned out no better, in the fast one. */
-  PetscErrorCode (*retreat)(PC pc, PetscBool safe);
-} Preconditioner;
-
-/* Our solvers leave word on their PC, of whatever type, that they will take its steps. */
-PetscErrorCode PCSetFused(PC pc, PetscBool fused);
-PetscErrorCode PCIsFused(PC pc, PetscBool *fused);
 
 #define PLUS(c, x)                                                                                                     \
   {                                                                                                                    \

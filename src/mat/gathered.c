@@ -23,7 +23,7 @@ static PetscErrorCode NumberColumns(Arena *arena, const Group *group, Mat A, Sou
   PetscCallMPI(MPI_Comm_rank(group->parent, &rank));
   PetscCallMPI(MPI_Comm_size(group->parent, &size));
   PetscCall(MatGetLayouts(A, NULL, &layout));
-  PetscCall(MirrorGhosts(arena, A, &s->ghosts, &global));
+  PetscCall(CouplingGhosts(arena, A, &s->ghosts, &global));
   PetscCall(HostNew(arena, size, &within));
   PetscCall(HostNew(arena, size + 1, &group_start));
   PetscCall(HostNew(arena, s->ghosts, &s->ghost));
@@ -190,7 +190,7 @@ static PetscErrorCode ConvertAndCollect(Gathered *g, Mat A)
   if (!has_parts) PetscCall(MatConvert(A, MATMPIAIJ, MAT_INITIAL_MATRIX, &whole));
   if (whole) A = whole;
   PetscCall(MatGetDiagonalBlock(A, &part[0]));
-  PetscCall(MirrorCoupling(A, &part[1]));
+  PetscCall(CouplingPart(A, &part[1]));
   for (int k = 0; baij && k < 2; k++) PetscCall(MatConvert(part[k], MATSEQAIJ, MAT_INITIAL_MATRIX, &converted[k]));
   PetscCall(EventBegin(EVENT_MAT_GATHER));
   const PetscErrorCode error = Collect(g, A, baij ? converted : part, bs);
@@ -224,13 +224,13 @@ static PetscErrorCode Attach(const Place *place, PetscObjectId id, PetscBool own
 
 PetscErrorCode GatheredUpdate(const Place *place, Mat A, PetscBool own_blocks_only, Gathered **gathered, Mat *matrix)
 {
-  MatVersion version;
+  Version version;
 
   PetscFunctionBegin;
   *matrix = A;
   if (!place->group) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MirrorRequire(A));
-  PetscCall(MatVersionGet(A, &version));
+  PetscCall(RequireEntries(A));
+  PetscCall(VersionOf(A, &version));
   PetscCall(Attach(place, version.id, own_blocks_only, gathered));
   Gathered *g       = *gathered;
   bool      changed = !g->matrix || !SameVersion(version, g->version);

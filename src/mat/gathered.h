@@ -11,16 +11,16 @@ typedef struct {
 
 typedef struct Gathered Gathered;
 struct Gathered {
-  Gathered  *next;
-  int        users;
-  Group     *group;
-  PetscBool  own_blocks_only;
-  MatVersion version;
-  uint64_t   digest; /* of this rank's pattern, as a converted matrix has no state that tells of it */
-  Arena      arena;
-  HostCsr    part[2]; /* the leader's; values are pinned, as a leader has no idle cores to stage them with */
-  HostCsr    mine[2]; /* this rank's rows on their way, kept as fresh pages would cost more than the copy */
-  Mat        matrix;
+  Gathered *next;
+  int       users;
+  Group    *group;
+  PetscBool own_blocks_only;
+  Version   version;
+  uint64_t  digest; /* of this rank's pattern, as a converted matrix has no state that tells of it */
+  Arena     arena;
+  HostCsr   part[2]; /* the leader's; values are pinned, as a leader has no idle cores to stage them with */
+  HostCsr   mine[2]; /* this rank's rows on their way, kept as fresh pages would cost more than the copy */
+  Mat       matrix;
 };
 
 /* Collective. Sets *matrix to the form of A that the group works on, which without a group is A. With

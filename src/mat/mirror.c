@@ -1,81 +1,6 @@
 #include "mat/mirror.h"
 
-typedef enum { KIND_OTHER, KIND_AIJ, KIND_BAIJ, KIND_SBAIJ } Kind;
-
 static Mirror *mirrors;
-
-static PetscErrorCode KindOf(Mat A, Kind *kind)
-{
-  PetscBool aij, baij, sbaij;
-
-  PetscFunctionBegin;
-  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &aij, MATSEQAIJ, MATMPIAIJ, ""));
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &baij, MATSEQBAIJ, MATMPIBAIJ, ""));
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &sbaij, MATSEQSBAIJ, MATMPISBAIJ, ""));
-  *kind = aij ? KIND_AIJ : baij ? KIND_BAIJ : sbaij ? KIND_SBAIJ : KIND_OTHER;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-PetscErrorCode MirrorReads(Mat A, PetscBool *reads)
-{
-  Kind kind;
-
-  PetscFunctionBegin;
-  PetscCall(KindOf(A, &kind));
-  *reads = kind != KIND_OTHER ? PETSC_TRUE : PETSC_FALSE;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-PetscErrorCode MirrorRequire(Mat A)
-{
-  PetscBool reads, converts, assembled;
-
-  PetscFunctionBegin;
-  PetscCall(MirrorReads(A, &reads));
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &converts, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL, ""));
-  PetscCheck(reads || converts, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
-             "This preconditioner needs the matrix's entries, which type %s does not give; pass an assembled second "
-             "matrix to KSPSetOperators()",
-             ((PetscObject)A)->type_name);
-  PetscCall(MatAssembled(A, &assembled));
-  PetscCheck(assembled, PetscObjectComm((PetscObject)A), PETSC_ERR_ARG_WRONGSTATE, "The matrix is not assembled");
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-static PetscErrorCode GetCoupling(Mat A, Mat *coupling, const PetscInt **ghost, PetscInt *ghost_bs)
-{
-  Kind kind;
-
-  PetscFunctionBegin;
-  PetscCall(KindOf(A, &kind));
-  *ghost_bs = 1;
-  if (kind == KIND_AIJ) PetscCall(MatMPIAIJGetSeqAIJ(A, NULL, coupling, ghost));
-  else PetscCall(MatMPIBAIJGetSeqBAIJ(A, NULL, coupling, ghost));
-  if (kind != KIND_AIJ) PetscCall(MatGetBlockSize(A, ghost_bs));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-PetscErrorCode MirrorCoupling(Mat A, Mat *coupling)
-{
-  const PetscInt *ghost;
-  PetscInt        ghost_bs;
-
-  return GetCoupling(A, coupling, &ghost, &ghost_bs);
-}
-
-PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost)
-{
-  const PetscInt *listed;
-  PetscInt        bs;
-  Mat             coupling;
-
-  PetscFunctionBegin;
-  PetscCall(GetCoupling(A, &coupling, &listed, &bs));
-  PetscCall(MatGetLocalSize(coupling, NULL, count));
-  PetscCall(HostNew(arena, *count, ghost));
-  for (PetscInt g = 0; g < *count; g++) (*ghost)[g] = listed[g / bs] * bs + g % bs;
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
 
 static PetscErrorCode UploadIndices(Exec *exec, int *to, const PetscInt *from, int count)
 {
@@ -186,7 +111,7 @@ static PetscErrorCode UploadValues(Exec *exec, Mat part, Scalar *to, size_t coun
   const PetscScalar *values;
 
   PetscFunctionBegin;
-  PetscCall(MatHostValues(part, &values));
+  PetscCall(PartValues(part, &values));
   PetscCall(EventBegin(EVENT_MAT_VALUES));
   const PetscErrorCode error = Upload(exec, to, values, count);
   PetscCall(EventEnd(EVENT_MAT_VALUES));
@@ -294,24 +219,24 @@ static PetscErrorCode Attach(Exec *exec, Mat A, MirrorPart part, Mirror **mirror
 
 PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror)
 {
-  MatVersion       version;
+  Version          version;
   PetscObjectState nonzero_state;
   PetscBool        reads;
   Mat              sequential;
 
   PetscFunctionBegin;
-  PetscCall(MirrorRequire(A));
+  PetscCall(RequireEntries(A));
   PetscCall(Attach(exec, A, part, mirror));
   Mirror *m = *mirror;
-  PetscCall(MatVersionGet(A, &version));
+  PetscCall(VersionOf(A, &version));
   PetscCall(MatGetNonzeroState(A, &nonzero_state));
   if (m->blocks.value && SameVersion(version, m->version)) PetscFunctionReturn(PETSC_SUCCESS);
   MirrorDropValues(m);
-  PetscCall(MirrorReads(A, &reads));
+  PetscCall(HasReadableParts(A, &reads));
   if (!reads) PetscCall(ReadConverted(m, A));
   else {
     if (part == MIRROR_OWN) PetscCall(MatGetDiagonalBlock(A, &sequential));
-    else PetscCall(MirrorCoupling(A, &sequential));
+    else PetscCall(CouplingPart(A, &sequential));
     PetscCall(Read(m, A, sequential, nonzero_state == m->nonzero_state, false));
   }
   m->version       = version;

@@ -2,6 +2,7 @@
    so the matrix crosses the bus once. Whoever builds from the values then drops them, and only the pattern stays. */
 #pragma once
 #include "mat/csr.h"
+#include "mat/parts.h"
 #include "mat/version.h"
 
 /* The rank's diagonal block, or its rows' entries in other ranks' columns. */
@@ -12,7 +13,7 @@ struct Mirror {
   Mirror          *next;
   int              users;
   MirrorPart       part;
-  MatVersion       version;
+  Version          version;
   uint64_t         source; /* the id of the part, or the digest of a converted pattern */
   PetscObjectState nonzero_state;
   PetscInt64       stamp; /* of the pattern; 0 until there is one */
@@ -20,15 +21,6 @@ struct Mirror {
   Csr              stored;          /* as PETSc holds it: for SBAIJ, the upper triangle */
   Csr              blocks, scalars; /* whole; the scalar pattern is made on demand */
 };
-
-/* Whether the matrix is AIJ, BAIJ or SBAIJ, in any variant. */
-PetscErrorCode MirrorReads(Mat A, PetscBool *reads);
-/* Refuses a matrix whose entries cannot be had, even by conversion, or are not assembled. */
-PetscErrorCode MirrorRequire(Mat A);
-/* The sequential matrix that holds a rank's entries in other ranks' columns, for MPIAIJ and MPIBAIJ. */
-PetscErrorCode MirrorCoupling(Mat A, Mat *coupling);
-/* The global column of each scalar column of the coupling part. */
-PetscErrorCode MirrorGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost);
 
 /* Points *mirror, which may be null or another's, at this part of A, with pattern and values up to date. */
 PetscErrorCode MirrorUpdate(Exec *exec, Mat A, MirrorPart part, Mirror **mirror);

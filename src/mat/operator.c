@@ -91,7 +91,7 @@ static PetscErrorCode UpdateCoupling(Operator *op, const Space *space, PetscBool
 }
 
 /* All that is collective, so it depends only on what all ranks agree on. */
-static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, PetscBool parallel, Exec *exec)
+static PetscErrorCode UpdateTogether(Operator *op, Mat A, Version version, PetscBool parallel, Exec *exec)
 {
   PetscBool   hides_parts, renewed;
   PetscLayout columns;
@@ -104,12 +104,12 @@ static PetscErrorCode UpdateTogether(Operator *op, Mat A, MatVersion version, Pe
     version.id != op->seen.id || version.state != op->seen.state || (hides_parts && version.parts != op->seen.parts);
   if (hides_parts) PetscCall(OnAnyRank(PetscObjectComm((PetscObject)A), &changed));
   if (!changed) PetscFunctionReturn(PETSC_SUCCESS);
-  op->seen = (MatVersion){0};
+  op->seen = (Version){0};
   PetscCall(MatDestroy(&op->converted));
   if (hides_parts) PetscCall(MatConvert(A, MATMPIAIJ, MAT_INITIAL_MATRIX, &op->converted));
   if (parallel) {
     PetscCall(MatGetLayouts(A, NULL, &columns));
-    PetscCall(MirrorGhosts(&scratch, hides_parts ? op->converted : A, &ghosts, &ghost));
+    PetscCall(CouplingGhosts(&scratch, hides_parts ? op->converted : A, &ghosts, &ghost));
     PetscCall(HaloUpdate(exec, columns, ghosts, ghost, &op->halo, &renewed));
     for (int k = 0; renewed && k < 2; k++) OrientationClear(&op->orientation[k]);
   }
@@ -131,7 +131,7 @@ PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts)
   void (*const product[])(void) = {(void (*)(void))A->ops->mult, (void (*)(void))A->ops->multtranspose};
 
   PetscFunctionBegin;
-  PetscCall(MirrorReads(A, accepts));
+  PetscCall(HasReadableParts(A, accepts));
   for (int k = 0; k < 2 && *accepts; k++) {
     if (!product[k] || product[k] == petscs[k]) continue;
     if (LibraryOf(product[k]) == LibraryOf((void (*)(void))A->ops->getinfo)) petscs[k] = product[k];
@@ -144,16 +144,16 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format fo
 {
   Orientation *o    = &op->orientation[transposed ? 1 : 0];
   Exec        *exec = space->exec;
-  MatVersion   version;
+  Version      version;
   PetscMPIInt  size;
   Csr          own;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
-  PetscCall(MatVersionGet(A, &version));
+  PetscCall(VersionOf(A, &version));
   PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)A), &size));
   PetscCall(UpdateTogether(op, A, version, size > 1 ? PETSC_TRUE : PETSC_FALSE, exec));
-  if (op->converted) PetscCall(MatVersionGet(op->converted, &version));
+  if (op->converted) PetscCall(VersionOf(op->converted, &version));
   const bool same_layout = o->current && space->stamp == o->space_stamp && format == o->format;
   if (same_layout && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
   o->current = PETSC_FALSE;

@@ -13,7 +13,7 @@ typedef struct {
   int       *sent_rows, *remote_rows;
   uint8_t   *unfinished; /* flags the remote rows */
   Scalar    *arrived;
-  MatVersion version;
+  Version    version;
   PetscInt64 own_stamp, coupling_stamp, space_stamp;
   Format     format;
   PetscBool  current;
@@ -24,7 +24,7 @@ typedef struct {
   Mat         converted; /* MPISBAIJ does not give out its parts, so it is read as AIJ */
   Halo        halo;
   Orientation orientation[2];
-  MatVersion  seen; /* when the ranks last acted together */
+  Version     seen; /* when the ranks last acted together */
 } Operator;
 
 /* Whether the product with A is the one that its entries give, and they can be read. */

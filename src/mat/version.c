@@ -1,5 +1,5 @@
 #include "mat/version.h"
-#include "mat/mirror.h"
+#include "mat/parts.h"
 
 static uint64_t Mix(uint64_t bits)
 {
@@ -13,31 +13,6 @@ uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count)
   digest *= 0xD1342543DE82EF95U;
   for (PetscInt k = 0; k < count; k++) digest += Mix((uint64_t)k << 32 ^ ((uint64_t)index[k] + 1));
   return digest;
-}
-
-/* BAIJ and SBAIJ have no read-only accessor, and the writable one marks the matrix as changed. */
-PetscErrorCode MatHostValues(Mat part, const PetscScalar **values)
-{
-  PetscObjectState   state;
-  PetscBool          baij, sbaij;
-  const PetscScalar *read;
-  PetscScalar       *writable;
-
-  PetscFunctionBegin;
-  PetscCall(PetscObjectTypeCompare((PetscObject)part, MATSEQBAIJ, &baij));
-  PetscCall(PetscObjectTypeCompare((PetscObject)part, MATSEQSBAIJ, &sbaij));
-  if (baij || sbaij) {
-    PetscCall(PetscObjectStateGet((PetscObject)part, &state));
-    PetscCall((baij ? MatSeqBAIJGetArray : MatSeqSBAIJGetArray)(part, &writable));
-    *values = writable;
-    PetscCall((baij ? MatSeqBAIJRestoreArray : MatSeqSBAIJRestoreArray)(part, &writable));
-    PetscCall(PetscObjectStateSet((PetscObject)part, state));
-  } else {
-    PetscCall(MatSeqAIJGetArrayRead(part, &read));
-    *values = read;
-    PetscCall(MatSeqAIJRestoreArrayRead(part, &read));
-  }
-  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* One value from each of some equal stretches, at a place that no period of the pattern can hide. */
@@ -55,7 +30,7 @@ static PetscErrorCode AddPart(Mat part, uint64_t *digest)
   PetscCall(PetscObjectTypeCompareAny((PetscObject)part, &on_host, MATSEQAIJ, MATSEQBAIJ, MATSEQSBAIJ, ""));
   if (!on_host) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatGetInfo(part, MAT_LOCAL, &info));
-  PetscCall(MatHostValues(part, &values));
+  PetscCall(PartValues(part, &values));
   const uint64_t count = (uint64_t)info.nz_used, stretch = count / SAMPLES + 1;
   for (uint64_t first = 0; first < count; first += stretch) {
     const PetscScalar value   = values[first + ((Mix(first) >> 32) * PetscMin(stretch, count - first) >> 32)];
@@ -66,26 +41,26 @@ static PetscErrorCode AddPart(Mat part, uint64_t *digest)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode MatVersionGet(Mat A, MatVersion *version)
+PetscErrorCode VersionOf(Mat A, Version *version)
 {
   PetscBool reads, has_coupling;
   Mat       part;
 
   PetscFunctionBegin;
-  *version = (MatVersion){0};
+  *version = (Version){0};
   PetscCall(PetscObjectGetId((PetscObject)A, &version->id));
   PetscCall(PetscObjectStateGet((PetscObject)A, &version->state));
-  PetscCall(MirrorReads(A, &reads));
+  PetscCall(HasReadableParts(A, &reads));
   if (!reads) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatGetDiagonalBlock(A, &part));
   PetscCall(AddPart(part, &version->parts));
   PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, &has_coupling, MATMPIAIJ, MATMPIBAIJ, ""));
-  if (has_coupling) PetscCall(MirrorCoupling(A, &part));
+  if (has_coupling) PetscCall(CouplingPart(A, &part));
   if (has_coupling) PetscCall(AddPart(part, &version->parts));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-bool SameVersion(MatVersion a, MatVersion b)
+bool SameVersion(Version a, Version b)
 {
   return a.id == b.id && a.state == b.state && a.parts == b.parts;
 }

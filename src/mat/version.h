@@ -1,4 +1,4 @@
-/* Telling when a PETSc matrix has changed, and reading its values without making it seem so. */
+/* Telling when a PETSc matrix has changed. */
 #pragma once
 #include "base/compat.h"
 #include <stdbool.h>
@@ -10,13 +10,10 @@ typedef struct {
   PetscObjectId    id;
   PetscObjectState state;
   uint64_t         parts;
-} MatVersion;
+} Version;
 
-PetscErrorCode MatVersionGet(Mat A, MatVersion *version);
-bool           SameVersion(MatVersion a, MatVersion b);
+PetscErrorCode VersionOf(Mat A, Version *version);
+bool           SameVersion(Version a, Version b);
 
 /* Adds a list of indices to a digest. */
 uint64_t Fold(uint64_t digest, const PetscInt *index, PetscInt count);
-
-/* The host's values of a sequential AIJ, BAIJ or SBAIJ matrix. They stay in place until the matrix changes. */
-PetscErrorCode MatHostValues(Mat part, const PetscScalar **values);

@@ -72,7 +72,7 @@ PetscErrorCode PCBaseSetUp(PC pc)
   pc->failedreason = PC_NOERROR;
   base->failed_row = -1;
   base->ready      = PETSC_FALSE;
-  PetscCall(PCIsFused(pc, &base->fused));
+  PetscCall(IsFused(pc, &base->fused));
   if (!base->place.exec) PetscCall(FindPlace(pc));
   PetscCall(MatGetLocalSize(pc->pmat, &rows, &columns));
   PetscCheck(rows == columns, PETSC_COMM_SELF, PETSC_ERR_ARG_SIZ,
@@ -96,7 +96,7 @@ static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
   PetscBool fused;
 
   PetscFunctionBegin;
-  PetscCall(PCIsFused(pc, &fused));
+  PetscCall(IsFused(pc, &fused));
   const bool other_solver = base->steps.retreat && fused != base->fused && !pc->reusepreconditioner;
   if (!base->ready || other_solver) PetscCall(PCBaseSetUp(pc));
   *steps = &base->steps;

@@ -1,8 +1,8 @@
 /* What the plugin's preconditioners share: PETSc's life cycle, and applying their steps to Vecs. */
 #pragma once
 #include "base/compose.h"
-#include "mat/apply.h"
 #include "mat/gathered.h"
+#include "mat/preconditioner.h"
 
 typedef struct {
   const char *title;

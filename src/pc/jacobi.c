@@ -65,7 +65,7 @@ static PetscErrorCode SetUp(PC pc)
 
   PetscFunctionBegin;
   /* Our solvers need the matrix on the device in any case, where its diagonal is found far sooner. */
-  PetscCall(MirrorReads(pc->pmat, &readable));
+  PetscCall(HasReadableParts(pc->pmat, &readable));
   if (jacobi->base.fused && readable && pc->pmat == pc->mat && jacobi->type == PC_JACOBI_DIAGONAL &&
       !jacobi->absolute && jacobi->fixes_zeros) {
     PetscCall(DiagonalFromMatrix(pc, 1, &jacobi->mirror, &jacobi->diagonal, &zero_row));

@@ -33,6 +33,16 @@ static PetscErrorCode LabelUpTo(Arena *arena, const Csr *graph, int period, int 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The host's times are those of a server core that streams from memory: a fixed part for waiting on the device and for
+   copies, and nanoseconds for each entry and each row. */
+static const double HOST_LABEL_START = 256, HOST_LABEL_ENTRY = 5e-3;
+static const double HOST_SWEEP_START = 40, HOST_SWEEP_VALUE = 1.2e-3, HOST_SWEEP_ROW = 5e-3;
+
+static double HostLabelTime(const Csr *graph)
+{
+  return HOST_LABEL_START + HOST_LABEL_ENTRY * graph->entries;
+}
+
 /* The device goes on for about as long as the host would need, and then leaves the job to it. */
 static PetscErrorCode LabelAll(Arena *arena, Exec *host, const Csr *graph, int period, Labels *labels)
 {
@@ -43,7 +53,7 @@ static PetscErrorCode LabelAll(Arena *arena, Exec *host, const Csr *graph, int p
   SCRATCH(scratch, host);
   if (!labels->deep)
     PetscCall(
-      LabelUpTo(arena, graph, period, period || arena->exec == host ? INT32_MAX : 256 + graph->entries / 200, labels));
+      LabelUpTo(arena, graph, period, period || arena->exec == host ? INT32_MAX : (int)HostLabelTime(graph), labels));
   if (!labels->deep) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(CsrDownloadPattern(&scratch, arena->exec, graph, &copy));
   if (period) {
@@ -56,15 +66,16 @@ static PetscErrorCode LabelAll(Arena *arena, Exec *host, const Csr *graph, int p
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Of both sweeps. A level of blocks takes half as long again. */
 static double ChainTime(const Csr *A, int groups)
 {
   return 2.0 * groups * (A->bs > 1 ? 1.5 : 1);
 }
 
-/* Both sweeps, with the wait for the device and the vectors' trips over the bus. */
 static double HostSweepTime(const Csr *A)
 {
-  return 40 + SCALAR_PARTS * (1.2e-3 * (double)CsrValueCount(A) + 5e-3 * A->rows * A->bs);
+  return HOST_SWEEP_START +
+         SCALAR_PARTS * (HOST_SWEEP_VALUE * (double)CsrValueCount(A) + HOST_SWEEP_ROW * A->rows * A->bs);
 }
 
 /* The host's speed is a guess, so it must win by a wide margin. */

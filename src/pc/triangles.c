@@ -18,7 +18,7 @@ PetscErrorCode TrianglesClear(Triangles *t)
   PetscFunctionBegin;
   for (int k = 0; k < 2; k++) PetscCall(PairClear(&t->pair[k]));
   DiagonalClear(&t->diagonal);
-  PetscCall(ProgramDestroy(&t->on_host));
+  PetscCall(ProgramDestroy(&t->host_program));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -205,9 +205,9 @@ static PetscErrorCode SolveOnHost(Program *program, void *args)
 
   PetscFunctionBegin;
   (void)program;
-  PetscCall(ProgramBegin(&t->on_host, t->diagonal.arena.exec, NULL));
-  PetscCall(AddSolves(&t->on_host, t, h->mode, h->symmetric, (Apply){.v = {.in = h->in, .out = h->out}}));
-  PetscCall(ProgramRun(&t->on_host));
+  PetscCall(ProgramBegin(&t->host_program, t->diagonal.arena.exec, NULL));
+  PetscCall(AddSolves(&t->host_program, t, h->mode, h->symmetric, (Apply){.v = {.in = h->in, .out = h->out}}));
+  PetscCall(ProgramRun(&t->host_program));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

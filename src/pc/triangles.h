@@ -22,7 +22,7 @@ typedef struct {
   Csr             pattern; /* the owner's, with a full diagonal */
   TriangleChoices choices;
   TrianglePair    pair[2];
-  Program         on_host; /* for factors that lie there while the solver runs on the device */
+  Program         host_program; /* for factors that lie there while the solver runs on the device */
 } Triangles;
 
 /* Takes L and U from `factors`, whose diagonal blocks are zero. The owner fills t->diagonal. The layout is kept if

@@ -1,0 +1,17 @@
+/* Reading the parts of a PETSc matrix on the host, without making it seem changed. */
+#pragma once
+#include "exec/exec.h"
+
+typedef enum { KIND_OTHER, KIND_AIJ, KIND_BAIJ, KIND_SBAIJ } Kind;
+
+PetscErrorCode KindOf(Mat A, Kind *kind);
+/* Whether the matrix is AIJ, BAIJ or SBAIJ, in any variant. */
+PetscErrorCode HasReadableParts(Mat A, PetscBool *reads);
+/* Refuses a matrix whose entries cannot be had, even by conversion, or are not assembled. */
+PetscErrorCode RequireEntries(Mat A);
+/* The sequential matrix that holds a rank's entries in other ranks' columns, for MPIAIJ and MPIBAIJ. */
+PetscErrorCode CouplingPart(Mat A, Mat *coupling);
+/* The global column of each scalar column of the coupling part. */
+PetscErrorCode CouplingGhosts(Arena *arena, Mat A, PetscInt *count, PetscInt **ghost);
+/* The host's values of a sequential AIJ, BAIJ or SBAIJ matrix. They stay in place until the matrix changes. */
+PetscErrorCode PartValues(Mat part, const PetscScalar **values);
