@@ -1,6 +1,6 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
-  contract.c defaults.c failures.c faults.c given.c lifecycle.c methods.c options.c parallel.c
+  contract.c defaults.c failures.c faults.c given.c lifecycle.c methods.c options.c outer.c parallel.c
   preconditioners.c properties.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
 # LAPACK is whichever one PETSc brings.

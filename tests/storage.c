@@ -44,9 +44,11 @@ static PetscErrorCode ProductsMatchInEachFormat(void)
 static PetscErrorCode CoordinateAssemblyWorks(void)
 {
   enum { ROWS = 20, EACH = 4 };
-  PetscInt    i[ROWS * EACH], j[ROWS * EACH];
-  PetscScalar value[ROWS * EACH];
-  Mat         A;
+  PetscInt       i[ROWS * EACH], j[ROWS * EACH];
+  PetscScalar    value[ROWS * EACH];
+  static Outcome ours, stock;
+  KSP            ksp;
+  Mat            A;
 
   PetscFunctionBeginUser;
   for (int k = 0; k < ROWS * EACH; k++) {
@@ -61,6 +63,19 @@ static PetscErrorCode CoordinateAssemblyWorks(void)
   PetscCall(MatSetPreallocationCOO(A, (PetscCount)ROWS * EACH, i, j));
   PetscCall(MatSetValuesCOO(A, value, INSERT_VALUES));
   PetscCall(CompareProducts(A));
+
+  Case c = {.A = A, .ksp = KSPGMRES, .pc = PCILU, .ours = "-kspgpu_exact"};
+  PetscCall(RandomVector(A, 1, &c.b));
+  PetscCall(CreateSolver(c, true, &ksp));
+  for (int values = 0; values < 2; values++) {
+    value[1] += 5;
+    PetscCall(MatSetValuesCOO(A, value, INSERT_VALUES));
+    PetscCall(SolveWith(ksp, c, &ours));
+    PetscCall(Solve(c, false, &stock));
+    PetscCall(ExpectSameOutcome(c, &ours, &stock));
+  }
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(VecDestroy(&c.b));
   PetscCall(MatDestroy(&A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
