@@ -15,6 +15,7 @@
 #define PCGPUPBJACOBI "gpupbjacobi"
 #define PCGPUICC      "gpuicc"
 #define PCGPUILU      "gpuilu"
+#define PCGPUAMG      "gpuamg"
 
 /* Makes the types above known to PETSc. Call it after PetscInitialize(), on all ranks of PETSC_COMM_WORLD.
    Further calls do nothing. */

@@ -4,10 +4,12 @@ add_library(kspgpu_objects OBJECT
   base/process.c base/settings.c
   exec/arena.c exec/exec.c exec/program.c exec/host/host.c
   comm/halo.c comm/place.c comm/sums.c
-  mat/apply.c mat/csr.c mat/gathered.c mat/mirror.c mat/operator.c mat/parts.c
+  mat/apply.c mat/csr.c mat/gathered.c mat/mirror.c mat/multiply.c mat/operator.c mat/parts.c
   mat/preconditioner.c mat/space.c mat/storage.c mat/version.c
   pc/base.c pc/diagonal.c pc/factor.c pc/factor_options.c pc/fill.c pc/given.c
   pc/jacobi.c pc/numeric.c pc/ordering.c pc/pbjacobi.c pc/symbolic.c pc/triangles.c
+  pc/amg/aggregate.c pc/amg/amg.c pc/amg/cycle.c pc/amg/galerkin.c pc/amg/ghosts.c pc/amg/hierarchy.c
+  pc/amg/ilu.c pc/amg/modes.c
   ksp/bcgs.c ksp/bicg.c ksp/cg.c ksp/gmres.c ksp/gmres_options.c ksp/pipecg.c
   ksp/report.c ksp/retreat.c ksp/solver.c ksp/spectrum.c ksp/steps.c)
 target_include_directories(kspgpu_objects PUBLIC ../include . "${PROJECT_BINARY_DIR}/generated")

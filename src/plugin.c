@@ -16,7 +16,8 @@ static const struct {
 } preconditioners[] = {{PCGPUJACOBI, PCCreate_GPUJacobi},
                        {PCGPUPBJACOBI, PCCreate_GPUPBJacobi},
                        {PCGPUICC, PCCreate_GPUICC},
-                       {PCGPUILU, PCCreate_GPUILU}};
+                       {PCGPUILU, PCCreate_GPUILU},
+                       {PCGPUAMG, PCCreate_GPUAMG}};
 
 static PetscBool registered;
 

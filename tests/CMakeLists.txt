@@ -1,7 +1,7 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
-  contract.c defaults.c failures.c faults.c given.c lifecycle.c methods.c options.c outer.c parallel.c
-  preconditioners.c properties.c storage.c)
+  contract.c defaults.c failures.c faults.c given.c levels.c lifecycle.c methods.c multigrid.c
+  options.c outer.c parallel.c preconditioners.c properties.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
 # LAPACK is whichever one PETSc brings.
 target_link_options(kspgpu_tests PRIVATE LINKER:--copy-dt-needed-entries)
@@ -32,7 +32,7 @@ set(rank_counts 1)
 if(MPIEXEC_EXECUTABLE)
   list(APPEND rank_counts 2 3)
 endif()
-foreach(group methods preconditioners storage contract lifecycle failures defaults properties options)
+foreach(group methods preconditioners multigrid storage contract lifecycle failures defaults properties options)
   add_group(${group} host 1 -kspgpu_backend host)
   foreach(ranks IN LISTS rank_counts)
     add_group(${group} checking ${ranks} -kspgpu_backend host -kspgpu_check)
@@ -47,10 +47,10 @@ set(checking -kspgpu_backend host -kspgpu_check)
 set(gpu -kspgpu_backend cuda)
 if(MPIEXEC_EXECUTABLE)
   foreach(label checking gpu)
-    foreach(group methods preconditioners storage contract lifecycle failures defaults properties)
+    foreach(group methods preconditioners multigrid storage contract lifecycle failures defaults properties)
       add_group(${group} ${label}.gathered 3 ${${label}} ${one_gpu})
     endforeach()
-    foreach(group contract failures properties)
+    foreach(group contract failures multigrid properties)
       add_group(${group} ${label}.grouped 4 ${${label}} ${four_gpus})
     endforeach()
     add_group(properties ${label}.grouped 7 ${${label}} ${four_gpus})

@@ -127,14 +127,16 @@ static PetscErrorCode EveryCallMayFailCleanly(void)
   static const struct {
     Case    c;
     Problem problem;
-  } cases[] = {{{.ksp = KSPCG, .pc = PCICC}, {.nx = 15, .hubs = 1}},
-               {{.ksp = KSPBICG, .pc = PCILU, .options = "-pc_factor_levels 1 -pc_factor_mat_ordering_type rcm"},
-                {.nx = 4, .symmetry = LOPSIDED}},
-               {{.ksp = KSPGMRES, .pc = PCILU, .options = "-pc_gpu_trisolve cusparse -ksp_gmres_restart 2"},
-                {.nx = 3, .bs = 2, .type = MATBAIJ}},
-               {{.ksp = KSPBICG, .pc = PCILU}, {.nx = 300, .ny = 1, .symmetry = GENERAL}},
-               {{.ksp = KSPBCGS, .pc = PCPBJACOBI}, {.nx = 3, .bs = 3}},
-               {{.ksp = KSPFGMRES, .pc = PCJACOBI}, {.nx = 3, .bs = 2, .symmetry = SYMMETRIC, .type = MATSBAIJ}}};
+  } cases[] = {
+    {{.ksp = KSPCG, .pc = PCICC}, {.nx = 15, .hubs = 1}},
+    {{.ksp = KSPBICG, .pc = PCILU, .options = "-pc_factor_levels 1 -pc_factor_mat_ordering_type rcm"},
+     {.nx = 4, .symmetry = LOPSIDED}},
+    {{.ksp = KSPGMRES, .pc = PCILU, .options = "-pc_gpu_trisolve cusparse -ksp_gmres_restart 2"},
+     {.nx = 3, .bs = 2, .type = MATBAIJ}},
+    {{.ksp = KSPBICG, .pc = PCILU}, {.nx = 300, .ny = 1, .symmetry = GENERAL}},
+    {{.ksp = KSPBCGS, .pc = "amg", .options = "-pc_gpuamg_direct_limit 4"}, {.nx = 4, .ny = 3, .symmetry = GENERAL}},
+    {{.ksp = KSPBCGS, .pc = PCPBJACOBI}, {.nx = 3, .bs = 3}},
+    {{.ksp = KSPFGMRES, .pc = PCJACOBI}, {.nx = 3, .bs = 2, .symmetry = SYMMETRIC, .type = MATSBAIJ}}};
   Exec *exec;
 
   PetscFunctionBeginUser;

@@ -69,6 +69,10 @@ PetscErrorCode ProblemMatrix(Problem problem, Mat *A);
 PetscErrorCode RandomVector(Mat A, int seed, Vec *v);
 /* Five-point transport on nx by ny cells: diffusion of the given strengths, and a wind along both axes. */
 PetscErrorCode TransportMatrix(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Mat *A);
+/* Diffusion with insulated walls, whose conductivity jumps between patches by up to this many decades. */
+PetscErrorCode NeumannMatrix(int nx, int ny, double decades, Mat *A);
+/* Springs between the n by n nodes of a plane, and their positions. A clamped one is held along an edge. */
+PetscErrorCode TrussMatrix(int n, bool clamped, Mat *A, Vec *positions);
 /* A shell that only multiplies by A. */
 PetscErrorCode Hidden(Mat A, Mat *shell);
 
@@ -130,6 +134,6 @@ PetscErrorCode EventCount(const char *name, int *count);
 /* What KSPView() prints on the first rank. */
 PetscErrorCode ExpectInView(KSP ksp, const char *phrase);
 
-extern const TestEntry method_tests[], preconditioner_tests[], given_tests[], outer_tests[], storage_tests[],
-  contract_tests[], lifecycle_tests[], failure_tests[], default_tests[], property_tests[], parallel_tests[],
-  fault_tests[], option_tests[];
+extern const TestEntry method_tests[], preconditioner_tests[], given_tests[], outer_tests[], multigrid_tests[],
+  level_tests[], storage_tests[], contract_tests[], lifecycle_tests[], failure_tests[], default_tests[],
+  property_tests[], parallel_tests[], fault_tests[], option_tests[];

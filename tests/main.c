@@ -13,7 +13,8 @@ static const struct {
   const char      *name;
   const TestEntry *tests;
 } groups[] = {{"methods", method_tests},        {"preconditioners", preconditioner_tests},
-              {"preconditioners", given_tests}, {"storage", storage_tests},
+              {"preconditioners", given_tests}, {"multigrid", multigrid_tests},
+              {"multigrid", level_tests},       {"storage", storage_tests},
               {"contract", contract_tests},     {"contract", outer_tests},
               {"lifecycle", lifecycle_tests},   {"failures", failure_tests},
               {"defaults", default_tests},      {"properties", property_tests},

@@ -40,6 +40,43 @@ static PetscErrorCode WhatCannotBeHonouredIsRefusedByName(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode GiveTooFewPoints(KSP ksp)
+{
+  PetscReal point[2] = {0};
+  PC        pc;
+
+  PetscFunctionBeginUser;
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCSetCoordinates(pc, 2, 1, point));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MultigridRefusesWhatItCannotDo(void)
+{
+  static const struct {
+    Case        c;
+    const char *phrase;
+  } refusals[] = {{{.ksp = KSPBICG}, "transposed only"},
+                  {{.ksp = KSPGMRES, .options = "-ksp_pc_side symmetric"}, "no halves"},
+                  {{.ksp = KSPGMRES, .options = "-pc_gpuamg_threshold 2"}, "from 0 to 1"},
+                  {{.ksp = KSPGMRES, .customize = GiveTooFewPoints}, "a point for each"},
+                  {{.ksp = KSPGMRES, .ours = "-kspgpu_gather no"}, "needs an AIJ"}};
+  static Outcome outcome;
+
+  PetscFunctionBeginUser;
+  FOR_EACH (r, refusals) {
+    Case c = refusals[r].c;
+    c.pc   = "amg";
+    if (c.ours && world_size == 1) continue;
+    PetscCall(Open((Problem){.symmetry = GENERAL, .bs = 2}, &c));
+    if (c.ours) PetscCall(MatConvert(c.A, MATDENSE, MAT_INITIAL_MATRIX, &c.P));
+    PetscCall(CatchErrors());
+    PetscCall(ExpectCaught(Solve(c, true, &outcome), refusals[r].phrase));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode AShellCannotBeFactored(void)
 {
   static Outcome outcome;
@@ -233,6 +270,10 @@ static PetscErrorCode TheViewAndTheLogTellWhatRan(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName), TEST(AShellCannotBeFactored),
-                                  TEST(UnsupportedUsesAreRefused),           TEST(SettersAndGettersReachOurTypes),
-                                  TEST(TheViewAndTheLogTellWhatRan),         {0}};
+const TestEntry option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName),
+                                  TEST(AShellCannotBeFactored),
+                                  TEST(MultigridRefusesWhatItCannotDo),
+                                  TEST(UnsupportedUsesAreRefused),
+                                  TEST(SettersAndGettersReachOurTypes),
+                                  TEST(TheViewAndTheLogTellWhatRan),
+                                  {0}};

@@ -147,6 +147,64 @@ PetscErrorCode TransportMatrix(int nx, int ny, PetscReal along_x, PetscReal alon
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscReal Conductivity(int nx, double decades, PetscInt cell)
+{
+  return (PetscReal)pow(10, decades * Noise(cell % nx / 5 + cell / nx / 5 * nx, 9));
+}
+
+PetscErrorCode NeumannMatrix(int nx, int ny, double decades, Mat *A)
+{
+  PetscInt first, last;
+
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(nx, ny, 0, 0, 0, A));
+  PetscCall(MatGetOwnershipRange(*A, &first, &last));
+  for (PetscInt i = first; i < last; i++) {
+    const PetscInt neighbour[] = {i - nx, i % nx ? i - 1 : -1, (i + 1) % nx ? i + 1 : -1,
+                                  i / nx + 1 < ny ? i + nx : -1};
+    FOR_EACH (k, neighbour) {
+      if (neighbour[k] < 0) continue;
+      const PetscReal flux = 2 / (1 / Conductivity(nx, decades, i) + 1 / Conductivity(nx, decades, neighbour[k]));
+      PetscCall(MatSetValue(*A, i, neighbour[k], -flux, ADD_VALUES));
+      PetscCall(MatSetValue(*A, i, i, flux, ADD_VALUES));
+    }
+  }
+  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode TrussMatrix(int n, bool clamped, Mat *A, Vec *positions)
+{
+  PetscInt nodes = (PetscInt)n * n, mine = PETSC_DECIDE, first, last;
+
+  PetscFunctionBeginUser;
+  PetscCall(PetscSplitOwnership(PETSC_COMM_WORLD, &mine, &nodes));
+  PetscCall(
+    MatCreateBAIJ(PETSC_COMM_WORLD, 2, 2 * mine, 2 * mine, PETSC_DETERMINE, PETSC_DETERMINE, 9, NULL, 8, NULL, A));
+  PetscCall(MatCreateVecs(*A, positions, NULL));
+  PetscCall(MatGetOwnershipRange(*A, &first, &last));
+  for (PetscInt node = first / 2; node < last / 2; node++) {
+    const PetscInt    x = node % n, y = node / n;
+    const PetscScalar position[] = {(PetscReal)x, (PetscReal)y};
+    PetscCall(VecSetValuesBlocked(*positions, 1, &node, position, INSERT_VALUES));
+    for (PetscInt way = 0; way < 9; way++) {
+      const PetscInt    dx = way % 3 - 1, dy = way / 3 - 1, other = node + dx + dy * n;
+      const PetscScalar pull[] = {(PetscReal)(dx * dx), (PetscReal)(dx * dy), (PetscReal)(dx * dy),
+                                  (PetscReal)(dy * dy)};
+      const PetscScalar push[] = {-pull[0], -pull[1], -pull[2], -pull[3]};
+      const bool        inside = x + dx >= 0 && x + dx < n && y + dy >= 0 && y + dy < n;
+      if (inside) PetscCall(MatSetValuesBlocked(*A, 1, &node, 1, &other, push, ADD_VALUES));
+      if (inside || (clamped && y + dy < 0)) PetscCall(MatSetValuesBlocked(*A, 1, &node, 1, &node, pull, ADD_VALUES));
+    }
+  }
+  PetscCall(VecAssemblyBegin(*positions));
+  PetscCall(VecAssemblyEnd(*positions));
+  PetscCall(MatAssemblyBegin(*A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(*A, MAT_FINAL_ASSEMBLY));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode RandomVector(Mat A, int seed, Vec *v)
 {
   PetscScalar *entry;

@@ -34,12 +34,12 @@ static const struct {
   Stage       stage;
   int         needs;
   const char *method;
-  const char *pc;    /* null if the row is only for -compare */
+  const char *pc;
   const char *stock; /* what -compare sets beside it, under the method's stock twin */
 } candidates[] = {
   {DEFINITE, MAY_BE_DEFINITE, CG, "gpuicc", ICC},
   {DEFINITE, MAY_BE_DEFINITE, CG, "gpujacobi", "jacobi"},
-  {DEFINITE, MAY_BE_DEFINITE, CG, NULL, "gamg"},
+  {DEFINITE, MAY_BE_DEFINITE, CG, "gpuamg", "gamg"},
   {GENERAL_PURPOSE, SUITS_COCG, CG, "gpuilu", "ilu"},
   {GENERAL_PURPOSE, SUITS_COCG, CG, "gpujacobi", "jacobi"},
   {GENERAL_PURPOSE, 0, BCGS, "gpuilu", "ilu"},
@@ -132,10 +132,10 @@ PetscErrorCode PlanCreate(const Request *request, int traits, Plan *plan)
     if (candidates[k].needs & ~traits) continue;
     /* A method that the user named gets one try. In a comparison, so does a preconditioner. */
     const bool one_try = *ksp_type || request->compare;
-    if (pc && !(one_try && plan->count))
+    if (!(one_try && plan->count))
       PetscCall(PlanAdd(plan, stage, traits, *ksp_type ? ksp_type : method, *pc_type ? pc_type : pc));
     if (!request->compare) continue;
-    if (pc) PetscCall(PlanAdd(plan, stage, traits, method, pc));
+    PetscCall(PlanAdd(plan, stage, traits, method, pc));
     PetscCall(PlanAdd(plan, stage, traits, StockTwin(method), candidates[k].stock));
   }
   PetscFunctionReturn(PETSC_SUCCESS);

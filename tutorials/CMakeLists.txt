@@ -22,6 +22,8 @@ set(cg "${load} -ksp_type gpucg -pc_type gpuicc")
 add_tutorial(diffusion kspgpu_petsc)
 add_tutorial_test(diffusion 1 "${cg} -n 12" $<TARGET_FILE:diffusion>)
 
+add_tutorial_test(diffusion.multigrid 2 "${load} -ksp_type gpucg -pc_type gpuamg -n 12" $<TARGET_FILE:diffusion>)
+
 add_tutorial(elasticity kspgpu::kspgpu)
 add_tutorial_test(elasticity 2 "-n 6" $<TARGET_FILE:elasticity>)
 

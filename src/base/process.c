@@ -16,6 +16,7 @@ PetscErrorCode ProcessInitialize(void)
     [EVENT_MAT_VALUES] = "GPUMatValues",      [EVENT_MAT_PACK] = "GPUMatPack",
     [EVENT_VEC_TO_DEVICE] = "GPUVecToDevice", [EVENT_VEC_TO_HOST] = "GPUVecToHost",
     [EVENT_FACTOR_SYMBOLIC] = "GPUFactorSym", [EVENT_FACTOR_NUMERIC] = "GPUFactorNum",
+    [EVENT_AMG_COARSEN] = "GPUAMGCoarsen",    [EVENT_AMG_NUMERIC] = "GPUAMGNumeric",
     [EVENT_ITERATE] = "GPUIterate",           [EVENT_HALO] = "GPUHalo",
     [EVENT_ALLREDUCE] = "GPUAllreduce"};
   PetscClassId classid;

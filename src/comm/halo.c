@@ -32,6 +32,25 @@ static PetscErrorCode SendDirectly(const Halo *h, MPI_Datatype type, size_t size
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode HaloSendRuns(const Halo *halo, MPI_Datatype type, const int *slot_start, const void *sent,
+                            const int *ghost_start, void *received)
+{
+  const int *const run_start[] = {slot_start, ghost_start};
+  HaloSide         side[]      = {halo->slot, halo->ghost};
+  int              size;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, NULL);
+  for (int k = 0; k < 2; k++) {
+    const int *first = side[k].start;
+    PetscCall(HostNew(&scratch, side[k].ranks + 1, &side[k].start));
+    for (int r = 0; r <= side[k].ranks; r++) side[k].start[r] = run_start[k] ? run_start[k][first[r]] : first[r];
+  }
+  PetscCallMPI(MPI_Type_size(type, &size));
+  PetscCall(SendDirectly(halo, type, (size_t)size, &side[0], sent, &side[1], received));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode SideCreate(Halo *halo, RankCount ranks, const PetscMPIInt *rank, const PetscInt *start,
                                  HaloSide *side)
 {

@@ -28,6 +28,10 @@ PetscErrorCode HaloUpdate(Exec *exec, PetscLayout layout, PetscInt ghosts, const
                           PetscBool *renewed);
 PetscErrorCode HaloDestroy(Halo *halo);
 
+/* On the host, copies a run of items from each slot to its ghost. Null offsets stand for runs of one item. */
+PetscErrorCode HaloSendRuns(const Halo *halo, MPI_Datatype type, const int *slot_start, const void *sent,
+                            const int *ghost_start, void *received);
+
 /* Once the steps before the last mark are done, copies each slot to its ghost or, reversed, each ghost to its slot.
    The steps after the mark run meanwhile. */
 PetscErrorCode AddHaloExchange(Program *program, const Halo *halo, PetscBool reversed);

@@ -76,6 +76,11 @@ PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, PetscBool id
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode ExecAcquireHost(Exec **exec)
+{
+  return ExecAcquire(PETSC_COMM_SELF, &(Settings){.backend = BACKEND_HOST}, PETSC_FALSE, exec);
+}
+
 PetscErrorCode ExecRelease(Exec **exec)
 {
   Exec *released = *exec;

@@ -26,6 +26,8 @@ typedef struct {
 PetscErrorCode ExecIdentify(const Settings *settings, PetscBool *has_gpu, int *identity);
 /* Collective, so that one rank can say for all that there is no GPU. An `idle` rank gets the host. */
 PetscErrorCode ExecAcquire(MPI_Comm comm, const Settings *settings, PetscBool idle, Exec **exec);
+/* One core, for the work that it does sooner than a GPU. */
+PetscErrorCode ExecAcquireHost(Exec **exec);
 PetscErrorCode ExecRelease(Exec **exec);
 PetscErrorCode ExecFinalize(void);
 

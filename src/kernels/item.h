@@ -67,10 +67,12 @@ template <class T> using Shared = cuda::atomic_ref<T, cuda::thread_scope_device>
   #define POKE(at, v) Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).store(v, cuda::memory_order_relaxed)
   #define ATOMIC_MAX(at, v)                                                                                            \
     Shared<cuda::std::remove_cvref_t<decltype(*(at))>>(*(at)).fetch_max(v, cuda::memory_order_relaxed)
-  #define LANE_SYNC(item)    __syncwarp((item).group)
-  #define ANY_OF(threads, c) __any_sync(threads, c)
-  #define THREADS_IN_STEP()  __activemask()
-  #define RAISE_FLAG(at)     Shared<int>(*(at)).store(1, cuda::memory_order_release)
+  #define LANE_SYNC(item)          __syncwarp((item).group)
+  #define ANY_OF(threads, c)       __any_sync(threads, c)
+  #define THREADS_IN_STEP()        __activemask()
+  #define OTHER_LANE(item, v, gap) __shfl_xor_sync((item).group, v, gap)
+  #define LOWEST_BIT(bits)         (__ffsll(bits) - 1)
+  #define RAISE_FLAG(at)           Shared<int>(*(at)).store(1, cuda::memory_order_release)
 
 template <class T> ROW T *Writable(const T *at)
 {
@@ -123,14 +125,16 @@ ROW thrust::complex<double> Streamed(const thrust::complex<double> *at)
   #endif
   #define STREAMED(at) Streamed(at)
 #else
-  #define PEEK(at)           (*(at))
-  #define POKE(at, v)        (*(at) = (v))
-  #define ATOMIC_MAX(at, v)  (*(at) = (v) > *(at) ? (v) : *(at))
-  #define LANE_SYNC(item)    ((void)(item))
-  #define ANY_OF(threads, c) ((void)(threads), (c))
-  #define THREADS_IN_STEP()  1U
-  #define RAISE_FLAG(at)     (*(at) = 1)
-  #define STREAMED(at)       (*(at))
+  #define PEEK(at)                 (*(at))
+  #define POKE(at, v)              (*(at) = (v))
+  #define ATOMIC_MAX(at, v)        (*(at) = (v) > *(at) ? (v) : *(at))
+  #define LANE_SYNC(item)          ((void)(item))
+  #define ANY_OF(threads, c)       ((void)(threads), (c))
+  #define THREADS_IN_STEP()        1U
+  #define OTHER_LANE(item, v, gap) (v)
+  #define LOWEST_BIT(bits)         __builtin_ctzll(bits)
+  #define RAISE_FLAG(at)           (*(at) = 1)
+  #define STREAMED(at)             (*(at))
 
 ROW void GiveWay(void)
 {
@@ -158,6 +162,21 @@ ROW Scalar LaneSum(Item item, Scalar v)
 {
   const Real re = LaneSumReal(item, REAL_PART(v));
   return MAKE_SCALAR(re, KSPGPU_COMPLEX ? LaneSumReal(item, IMAGINARY_PART(v)) : (Real)0);
+}
+
+ROW uint64_t LaneOr(Item item, uint64_t v)
+{
+  for (int gap = item.lanes >> 1; gap; gap >>= 1) v |= OTHER_LANE(item, v, gap);
+  return v;
+}
+
+ROW uint64_t LaneMax(Item item, uint64_t v)
+{
+  for (int gap = item.lanes >> 1; gap; gap >>= 1) {
+    const uint64_t other = OTHER_LANE(item, v, gap);
+    v                    = other > v ? other : v;
+  }
+  return v;
 }
 
 ROW Scalar Peek(const Scalar *at)

@@ -5,6 +5,8 @@
 #include "kernels/cg.h"
 #include "kernels/diagonal.h"
 #include "kernels/gmres.h"
+#include "kernels/multigrid.h"
+#include "kernels/multiply.h"
 #include "kernels/ordering.h"
 #include "kernels/pack.h"
 #include "kernels/pattern.h"
@@ -25,6 +27,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Product, ANY_ORDER, BLOCK_VARIANTS, 2, NoPrologue, ProductHelper)                                                  \
   X(Forward, ASCENDING, COMPACT_VARIANTS, 1, UpdatePrologue, ForwardHelper)                                            \
   X(Backward, DESCENDING, COMPACT_VARIANTS, 2, NoPrologue, BackwardHelper)                                             \
+  X(Relax, ANY_ORDER, COMPACT_VARIANTS, 2, NoPrologue, RelaxHelper)                                                    \
   X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, UpdatePrologue, NoHelper)                                                     \
   X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoPrologue, NoHelper)                                                     \
   X(BcgsUpdate, ANY_ORDER, 1, 2, NoPrologue, NoHelper)                                                                 \
@@ -59,7 +62,29 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Reciprocal, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
   X(TransposeBlocks, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                            \
   X(BlockRoots, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
-  X(NormalizeFactors, ANY_ORDER, 1, 0, NoPrologue, NoHelper)
+  X(NormalizeFactors, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                           \
+  X(MultiplyPatterns, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                           \
+  X(MultiplyValues, ANY_ORDER, 2, 0, NoPrologue, NoHelper)                                                             \
+  X(RegularPattern, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                             \
+  X(JoinColumns, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(Couplings, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(LargestCoupling, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                            \
+  X(Strengths, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(CheckSymmetry, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(Nominate, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                   \
+  X(SpreadStates, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
+  X(Elect, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                      \
+  X(Adopt, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                      \
+  X(JoinAggregate, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(CountTentative, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                             \
+  X(FillTentative, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(FitModes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(RootDiagonal, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
+  X(WeighRows, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(RestrictMagnitudes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                         \
+  X(SmoothProlongator, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                          \
+  X(ScaleMatrix, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(InvertDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)
 
 /* X(function, its state). One thread runs it once the sums before it are complete. */
 #define SCALAR_STEPS(X)                                                                                                \

@@ -54,3 +54,4 @@ PetscErrorCode PCCreate_GPUJacobi(PC pc);
 PetscErrorCode PCCreate_GPUPBJacobi(PC pc);
 PetscErrorCode PCCreate_GPUICC(PC pc);
 PetscErrorCode PCCreate_GPUILU(PC pc);
+PetscErrorCode PCCreate_GPUAMG(PC pc);

@@ -91,3 +91,5 @@ PetscErrorCode PatternFill(Arena *arena, PetscInt levels, Csr *pattern);
 
 /* numeric.c: fills factors->value and the triangles' diagonal, shifting as the options say. */
 PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report);
+/* One attempt, on rows that fall into this many independent groups, or 0. It supplies the work space in `args`. */
+PetscErrorCode EliminateRows(Exec *exec, int groups, FactorArgs args, FactorReport *report);

@@ -116,28 +116,29 @@ static PetscErrorCode GatherMatrix(PC pc, const Csr *factors)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *report)
+PetscErrorCode EliminateRows(Exec *exec, int groups, FactorArgs args, FactorReport *report)
 {
-  const Factor   *f      = pc->data;
-  const Analysis *an     = &f->analysis;
-  const Csr      *F      = &args->factor;
-  Exec           *exec   = an->worker.exec;
-  const double    length = (double)F->entries / Max(F->rows, 1);
-  Launch          launch = {
-             .kernel = KERNEL_Eliminate, .variant = F->bs > 1, .items = F->rows, .lanes = LanesFor(length * F->bs / 2)};
+  const Csr   *F      = &args.factor;
+  const double length = (double)F->entries / Max(F->rows, 1);
+  Launch       launch = {
+          .kernel = KERNEL_Eliminate, .variant = F->bs > 1, .items = F->rows, .lanes = LanesFor(length * F->bs / 2)};
 
   PetscFunctionBegin;
-  if (an->ordering.groups) launch.width = Max(F->rows / an->ordering.groups, 1);
+  SCRATCH(scratch, exec);
+  if (groups) launch.width = Max(F->rows / groups, 1);
   /* Short rows by the hundred thousand fill the device without lanes, and rows that wait are slow to share a warp. */
   while (F->bs == 1 && launch.lanes > 1 && launch.lanes <= 8 &&
          (int64_t)launch.width * launch.lanes > 2 * (int64_t)exec->threads)
     launch.lanes /= 2;
   while (launch.width && launch.width * (int64_t)launch.lanes < MAX_LANES) launch.lanes *= 2;
-  PetscCall(GatherMatrix(pc, F));
-  PetscCall(ExecSet(exec, args->report, 0, sizeof *report));
-  PetscCall(RunWith(exec, PrepareRows, F->rows, LanesFor(length * F->bs / 4), args));
-  PetscCall(ExecLaunch(exec, launch, args));
-  PetscCall(Download(exec, report, args->report, 1));
+  PetscCall(DeviceNew(&scratch, F->bs > 1 ? (size_t)F->rows * F->bs * F->bs : 0, &args.spare));
+  PetscCall(DeviceNew(&scratch, F->rows, &args.diagonal));
+  PetscCall(DeviceNew(&scratch, F->rows, &args.floor));
+  PetscCall(DeviceNew(&scratch, F->rows, &args.done));
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.report));
+  PetscCall(RunWith(exec, PrepareRows, F->rows, LanesFor(length * F->bs / 4), &args));
+  PetscCall(ExecLaunch(exec, launch, &args));
+  PetscCall(Download(exec, report, args.report, 1));
   PetscCall(PetscLogFlops(0.5 * length * (double)CsrValueCount(F) * F->bs));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -145,27 +146,21 @@ static PetscErrorCode Attempt(PC pc, const FactorArgs *args, FactorReport *repor
 PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
 {
   Factor      *f    = pc->data;
-  const int    rows = factors->rows, bs = factors->bs;
   MatNullSpace null_space;
   FactorArgs   args = {
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
 
   PetscFunctionBegin;
-  SCRATCH(scratch, f->analysis.worker.exec);
   PetscCall(MatGetNullSpace(pc->pmat, &null_space));
   Search search = FirstSearch(f, null_space || f->base.place.group);
-  PetscCall(DeviceNew(&scratch, bs > 1 ? (size_t)rows * bs * bs : 0, &args.spare));
-  PetscCall(DeviceNew(&scratch, rows, &args.diagonal));
-  PetscCall(DeviceNew(&scratch, rows, &args.floor));
-  PetscCall(DeviceNew(&scratch, rows, &args.done));
-  PetscCall(DeviceNew(&scratch, 1, &args.report));
   do {
     search.shift.attempts++;
     f->shift            = search.shift;
     args.rule           = search.rule;
     args.shift          = search.shift.absolute;
     args.relative_shift = search.shift.relative;
-    PetscCall(Attempt(pc, &args, report));
+    PetscCall(GatherMatrix(pc, factors));
+    PetscCall(EliminateRows(f->analysis.worker.exec, f->analysis.ordering.groups, args, report));
   } while (NextShift(f, report, &search));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -85,7 +85,7 @@ PetscErrorCode FactorOrder(PC pc, const Csr *graph, const Csr *matrix, Order bas
   Factor *f = pc->data;
 
   PetscFunctionBegin;
-  if (!f->host) PetscCall(ExecAcquire(PETSC_COMM_SELF, &(Settings){.backend = BACKEND_HOST}, PETSC_FALSE, &f->host));
+  if (!f->host) PetscCall(ExecAcquireHost(&f->host));
   const OrderingRequest request = {.choice        = choice,
                                    .symmetric     = f->symmetric,
                                    .base          = base,

@@ -46,7 +46,7 @@ def printed(program: str, plugin: str) -> dict[str, Option]:
 
 def faults(page: dict[str, Option], helped: dict[str, Option]) -> Iterator[str]:
     for name in sorted(helped.keys() - page.keys()):
-        if re.match(r"-kspgpu_|-(ksp|pc)_gpu_", name):
+        if re.match(r"-kspgpu_|-(ksp|pc)_gpu", name):
             yield f"{name} is missing from the page"
     for name, option in page.items():
         if name not in helped:

@@ -1,0 +1,164 @@
+/* From a level's matrix to its strong couplings, its aggregates and the tentative prolongator. */
+#include "pc/amg/hierarchy.h"
+
+/* J^T A J, where J joins the rows of each node and leaves out the ghosts. */
+static PetscErrorCode NodeGraph(Arena *arena, const Csr *A, int node, Csr *graph)
+{
+  const int rows = node / A->bs, nodes = A->rows / rows;
+  Csr       join            = {.rows = A->columns, .columns = nodes, .entries = A->rows, .bs = 1};
+  Csr       join_transposed = {.rows = nodes, .columns = A->rows, .entries = A->rows, .bs = 1}, by_rows;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, arena->exec);
+  *graph    = *A;
+  graph->bs = 1;
+  if (rows == 1) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(CsrRegular(&scratch, 1, rows, &join));
+  PetscCall(CsrRegular(&scratch, rows, 1, &join_transposed));
+  PetscCall(CsrMultiplyPatterns(&scratch, graph, NULL, &join, &by_rows));
+  PetscCall(CsrMultiplyPatterns(arena, &join_transposed, NULL, &by_rows, graph));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Fills in all the arguments but the results. */
+static PetscErrorCode MeasureCouplings(Arena *arena, const Hierarchy *h, const Level *level, const Csr *A,
+                                       StrengthArgs *args)
+{
+  const Csr *G = level->node == A->bs ? A : &level->strength.graph;
+
+  PetscFunctionBegin;
+  *args = (StrengthArgs){.matrix    = *A,
+                         .graph     = *G,
+                         .node      = level->node,
+                         .threshold = h->options.threshold,
+                         .strength  = level->strength.strength};
+  PetscCall(DeviceNew(arena, G->rows, &args->fixed));
+  PetscCall(DeviceNew(arena, G->rows, &args->largest));
+  PetscCall(DeviceNew(arena, G->entries, &args->size));
+  PetscCall(DeviceNew(arena, G->entries, &args->one_way));
+  PetscCall(RunWith(h->exec, Couplings, G->rows, CsrLanes(G), args));
+  PetscCall(RunWith(h->exec, LargestCoupling, G->rows, CsrLanes(G), args));
+  PetscCall(ArenaFree(arena, &args->one_way));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode MeasureAsymmetry(const Hierarchy *h, StrengthArgs args, Asymmetry *asymmetry)
+{
+  const Csr *A = &args.matrix;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.asymmetry));
+  PetscCall(RunWith(h->exec, CheckSymmetry, A->rows * A->bs, CsrLanes(A), &args));
+  PetscCall(Download(h->exec, asymmetry, args.asymmetry, 1));
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, asymmetry, 2, MPI_INT, MPI_MAX, UnknownsComm(&h->level->unknowns)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StrengthHasMoved(const Hierarchy *h, const Csr *A, bool *moved)
+{
+  /* The share of the nodes that may be served badly. */
+  const double TOLERATED = 1e-3;
+  StrengthArgs args;
+  Asymmetry    asymmetry;
+  int          count;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(MeasureCouplings(&scratch, h, h->level, A, &args));
+  PetscCall(MeasureAsymmetry(h, args, &asymmetry));
+  PetscCall(DeviceFilled(&scratch, args.graph.rows + 1, 0, &args.moved));
+  PetscCall(RunWith(h->exec, Strengths, args.graph.rows, CsrLanes(&args.graph), &args));
+  PetscCall(ExecScan(h->exec, args.moved, args.graph.rows, &count));
+  *moved = count > TOLERATED * args.graph.rows || asymmetry.transpose != h->asymmetry.transpose ||
+           asymmetry.adjoint != h->asymmetry.adjoint;
+  PetscCall(OnAnyRank(UnknownsComm(&h->level->unknowns), moved));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode FindStrength(Hierarchy *h, Level *level, const Csr *A, Arena *arena, StrengthArgs *args)
+{
+  Strength *s = &level->strength;
+
+  PetscFunctionBegin;
+  PetscCall(NodeGraph(&level->arena, A, level->node, &s->graph));
+  PetscCall(DeviceNew(&level->arena, s->graph.entries, &s->strength));
+  PetscCall(MeasureCouplings(arena, h, level, A, args));
+  PetscCall(RunWith(h->exec, Strengths, s->graph.rows, CsrLanes(&s->graph), args));
+  if (level == h->level) PetscCall(MeasureAsymmetry(h, *args, &h->asymmetry));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode HoldElection(Exec *exec, AggregateArgs *args)
+{
+  enum { ROUNDS_BETWEEN_LOOKS = 3 };
+  const int nodes = args->graph.rows, lanes = LanesFor(CsrLanes(&args->graph) / 4.0);
+  int       undecided;
+
+  PetscFunctionBegin;
+  PetscCall(RunWith(exec, Nominate, nodes, lanes, args));
+  do {
+    for (int k = 0; k < ROUNDS_BETWEEN_LOOKS; k++) {
+      args->round++;
+      PetscCall(RunWith(exec, SpreadStates, nodes, lanes, args));
+      PetscCall(RunWith(exec, Elect, nodes, lanes, args));
+    }
+    PetscCall(Download(exec, &undecided, args->undecided, 1));
+  } while (undecided == args->round);
+  PetscCall(RunWith(exec, Adopt, nodes, lanes, args));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FindAggregates(Arena *arena, const StrengthArgs *s, int **aggregate)
+{
+  const int     nodes = s->graph.rows;
+  AggregateArgs args  = {.graph = s->graph, .strength = s->strength, .fixed = s->fixed, .size = s->size};
+
+  PetscFunctionBegin;
+  PetscCall(DeviceNew(arena, nodes, &args.state));
+  PetscCall(DeviceNew(arena, nodes, &args.near));
+  PetscCall(DeviceNew(arena, nodes, &args.joined));
+  PetscCall(DeviceNew(arena, nodes, &args.aggregate));
+  PetscCall(DeviceFilled(arena, 1, 0, &args.undecided));
+  PetscCall(HoldElection(arena->exec, &args));
+  for (args.last = 0; args.last < 2; args.last++) {
+    PetscCall(RunWith(arena->exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
+    *aggregate     = args.joined;
+    args.joined    = args.aggregate;
+    args.aggregate = *aggregate;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode Aggregate(const Hierarchy *h, Level *level, const StrengthArgs *strength, const Scalar *mode,
+                         LevelValues *next)
+{
+  const int     bs = strength->matrix.bs, nodes = strength->graph.rows;
+  TentativeArgs args = {
+    .tentative = {.rows = strength->matrix.rows, .bs = bs}, .mode = mode, .node = level->node, .modes = h->modes};
+  Csr *T = &args.tentative;
+  int *aggregate, aggregates, columns;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(LocalCount("nonzeros in a prolongator", (PetscInt64)T->rows * bs * h->modes, &columns));
+  PetscCall(FindAggregates(&scratch, strength, &aggregate));
+  args.aggregate = aggregate;
+  PetscCall(DeviceNew(&scratch, nodes + 1, &args.number));
+  PetscCall(DeviceNew(&level->arena, T->rows + 1, &T->start));
+  PetscCall(RunWith(h->exec, CountTentative, T->rows, 1, &args));
+  PetscCall(ExecScan(h->exec, args.number, nodes, &aggregates));
+  PetscCall(ExecScan(h->exec, T->start, T->rows, &T->entries));
+  columns    = aggregates * h->modes;
+  T->columns = columns / bs;
+  PetscCall(DeviceNew(&level->arena, T->entries, &T->column));
+  PetscCall(DeviceNew(&level->arena, CsrValueCount(T), &T->value));
+  PetscCall(RunWith(h->exec, FillTentative, T->rows, 1, &args));
+  level->T = *T;
+  if (!mode) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(CsrDerive(&scratch, 1, T, IDENTITY, KEEP_MIRRORED, &args.members));
+  PetscCall(DeviceNew(&next->arena, (size_t)columns * h->modes, &next->mode));
+  args.coarse_mode = next->mode;
+  PetscCall(RunWith(h->exec, FitModes, aggregates, LanesFor(CsrLanes(&args.members) * bs), &args));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,250 @@
+/* gpuamg: algebraic multigrid by smoothed aggregation. This file takes the matrix and the options from PETSc. */
+#include "pc/amg/amg.h"
+
+static const char *const smoother_names[] = {"auto", "chebyshev", "ilu", "PCGPUAMGSmoother", "SMOOTHER_", NULL};
+
+enum { MOST_DEGREE = 8, LARGEST_DIRECT = 4096, LARGEST_REPLICATED = 1000000 };
+
+/* Brings the mirrors up to date, and tells whether their patterns are new on any rank. */
+static PetscErrorCode ReadMatrix(PC pc, Mat *matrix, bool *anew)
+{
+  Amg        *amg = pc->data;
+  PetscBool   hides_parts, reads;
+  PetscMPIInt size;
+
+  PetscFunctionBegin;
+  PetscCall(GatheredUpdate(&amg->base.place, pc->pmat, PETSC_FALSE, &amg->base.gathered, matrix));
+  MPI_Comm comm = PetscObjectComm((PetscObject)*matrix);
+  PetscCallMPI(MPI_Comm_size(comm, &size));
+  PetscCall(RequireEntries(*matrix));
+  PetscCall(HasReadableParts(*matrix, &reads));
+  PetscCheck(reads || size == 1, comm, PETSC_ERR_SUP,
+             "On several ranks gpuamg needs an AIJ, BAIJ or SBAIJ matrix, not %s", ((PetscObject)*matrix)->type_name);
+  PetscCall(MatDestroy(&amg->converted));
+  PetscCall(PetscObjectTypeCompare((PetscObject)*matrix, MATMPISBAIJ, &hides_parts));
+  if (hides_parts) PetscCall(MatConvert(*matrix, MATMPIAIJ, MAT_INITIAL_MATRIX, &amg->converted));
+  if (hides_parts) *matrix = amg->converted;
+  for (MirrorPart part = MIRROR_OWN; part <= (size > 1 ? MIRROR_COUPLING : MIRROR_OWN); part++) {
+    PetscCall(MirrorUpdate(amg->base.place.exec, *matrix, part, &amg->mirror[part]));
+    if (amg->pattern_stamp[part] != amg->mirror[part]->stamp) *anew = true;
+    amg->pattern_stamp[part] = amg->mirror[part]->stamp;
+  }
+  PetscCall(OnAnyRank(comm, anew));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Blocks are kept on one rank, if the modes fill whole ones. */
+static PetscErrorCode FirstMatrix(const Amg *amg, LevelValues *v)
+{
+  const Hierarchy *h  = &amg->hierarchy;
+  const int        bs = amg->mirror[MIRROR_OWN]->blocks.bs;
+  Csr              own, coupling;
+
+  PetscFunctionBegin;
+  const bool parallel = h->level->unknowns.layout, by_blocks = !parallel && h->level->node == bs && h->modes % bs == 0;
+  PetscCall(MirrorView(amg->mirror[MIRROR_OWN], by_blocks ? PETSC_TRUE : PETSC_FALSE, &own));
+  v->A = own;
+  if (!parallel) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MirrorView(amg->mirror[MIRROR_COUPLING], PETSC_FALSE, &coupling));
+  PetscCall(CsrJoin(&v->arena, &own, &coupling, &v->A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A node is a block of the declared size or, with none declared and all rows on one rank, of the size found. */
+static PetscErrorCode StartAfresh(Amg *amg, Mat matrix, MatNullSpace modes, LevelValues *v)
+{
+  Hierarchy *h     = &amg->hierarchy;
+  Level     *first = h->level;
+  PetscInt   bs, ghosts, *ghost;
+
+  PetscFunctionBegin;
+  PetscCall(HierarchyClear(h));
+  PetscCall(
+    UnknownsCreate(h->exec, PetscObjectComm((PetscObject)matrix), amg->base.steps.space.rows, &first->unknowns));
+  if (first->unknowns.layout) {
+    PetscCall(CouplingGhosts(&v->arena, matrix, &ghosts, &ghost));
+    PetscCall(GhostsAdd(&first->unknowns, ghosts, ghost));
+  }
+  PetscCall(MatGetBlockSize(matrix, &bs));
+  h->modes = first->node = bs > 1 || first->unknowns.layout ? (int)bs : amg->mirror[MIRROR_OWN]->blocks.bs;
+  h->constant_modes      = !modes;
+  if (modes) PetscCall(ModesLoad(&v->arena, &amg->base.steps.space, modes, &h->modes, &v->mode));
+  amg->order_stamp = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Build(PC pc, LevelValues *v)
+{
+  Amg          *amg = pc->data;
+  Hierarchy    *h   = &amg->hierarchy;
+  PetscObjectId id  = 0;
+  MatNullSpace  modes;
+  Mat           matrix;
+
+  PetscFunctionBegin;
+  PetscCall(ModesFind(pc, &modes));
+  if (modes) PetscCall(PetscObjectGetId((PetscObject)modes, &id));
+  bool anew     = !pc->setupcalled || !h->levels || id != amg->modes_id;
+  amg->modes_id = id;
+  PetscCall(ReadMatrix(pc, &matrix, &anew));
+  if (!anew) PetscCall(FirstMatrix(amg, v));
+  if (!anew) PetscCall(StrengthHasMoved(h, &v->A, &anew));
+  PetscCall(GroupAgree(amg->base.place.group, &anew));
+  if (anew) {
+    ArenaClear(&v->arena);
+    PetscCall(StartAfresh(amg, matrix, modes, v));
+    PetscCall(FirstMatrix(amg, v));
+  }
+  PetscCall(EventBegin(anew ? EVENT_AMG_COARSEN : EVENT_AMG_NUMERIC));
+  const PetscErrorCode error = HierarchyBuild(h, v);
+  PetscCall(EventEnd(anew ? EVENT_AMG_COARSEN : EVENT_AMG_NUMERIC));
+  PetscCall(error);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetUp(PC pc)
+{
+  Amg        *amg   = pc->data;
+  Hierarchy  *h     = &amg->hierarchy;
+  Space      *space = &amg->base.steps.space;
+  LevelValues first = {.arena = {.exec = space->exec}};
+
+  PetscFunctionBegin;
+  h->exec = space->exec;
+  if (!h->host) PetscCall(ExecAcquireHost(&h->host));
+  const PetscErrorCode error = Build(pc, &first);
+  ArenaClear(&first.arena);
+  if (error) h->levels = 0;
+  PetscCall(error);
+  PetscCall(GroupBroadcast(space->group, &h->asymmetry, sizeof h->asymmetry));
+  space->order = h->level->order;
+  space->stamp = space->order.source ? amg->order_stamp : 0;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* The cycle of a Hermitian matrix is Hermitian, so its transpose is its conjugate. */
+static PetscErrorCode AddConjugatedCycle(Program *program, Hierarchy *h, Apply apply)
+{
+  const int rows = h->level->unknowns.own;
+  Scalar   *out  = apply.v.out;
+
+  PetscFunctionBegin;
+  PetscCall(AddUpdate(program, rows, &apply));
+  PetscCall(AddKernel(program, Conjugate, rows, NO_SUMS, .from = apply.v.in, .to = out));
+  PetscCall(AddCycle(program, h, (Apply){.v = {.in = out, .out = out}}));
+  PetscCall(AddKernel(program, Conjugate, rows, NO_SUMS, .from = out, .to = out));
+  PetscCall(AddOutputSums(program, rows, apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Add(PC pc, Program *program, ApplyMode mode, Apply apply)
+{
+  Amg       *amg  = pc->data;
+  Hierarchy *h    = &amg->hierarchy;
+  MPI_Comm   comm = PetscObjectComm((PetscObject)pc);
+
+  PetscFunctionBegin;
+  for (int part = 0; part < 2; part++) MirrorDropValues(amg->mirror[part]);
+  PetscCheck(mode == APPLY_PLAIN || mode == APPLY_TRANSPOSE, comm, PETSC_ERR_SUP,
+             "gpuamg has no halves for -ksp_pc_side symmetric");
+  if (mode == APPLY_PLAIN || h->asymmetry.transpose == MIRRORED) PetscCall(AddCycle(program, h, apply));
+  else {
+    PetscCheck(h->asymmetry.adjoint == MIRRORED, comm, PETSC_ERR_SUP,
+               "gpuamg can be transposed only for a symmetric or Hermitian matrix");
+    PetscCall(AddConjugatedCycle(program, h, apply));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Reset(PC pc)
+{
+  Amg *amg = pc->data;
+
+  PetscFunctionBegin;
+  PetscCall(HierarchyClear(&amg->hierarchy));
+  PetscCall(ExecRelease(&amg->hierarchy.host));
+  for (int part = 0; part < 2; part++) PetscCall(MirrorRelease(&amg->mirror[part]));
+  PetscCall(MatDestroy(&amg->converted));
+  PetscCall(MatNullSpaceDestroy(&amg->rigid));
+  PetscCall(PetscFree(amg->coordinates));
+  amg->dimensions = 0;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode View(PC pc, PetscViewer viewer)
+{
+  static const char *const kinds[] = {[LEVEL_SMOOTHED]   = "smoothed aggregation",
+                                      [LEVEL_PLAIN]      = "plain aggregation",
+                                      [LEVEL_REPLICATED] = "copied to every GPU",
+                                      [LEVEL_DIRECT]     = "solved directly",
+                                      [LEVEL_LAST]       = "does not coarsen"};
+  const Hierarchy         *h       = &AMG_OF(pc)->hierarchy;
+  double                   entries = 0;
+
+  PetscFunctionBegin;
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  threshold %g, smoothing steps %" PetscInt_FMT "\n",
+                                   (double)h->options.threshold, h->options.degree));
+  if (!h->levels) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  modes: %d, %s\n", h->modes,
+                                   h->constant_modes ? "constant" : "from the application"));
+  for (int l = 0; l < h->levels; l++) {
+    const Level *level     = &h->level[l];
+    const char  *smoother  = !HasSmoother(level) ? "" : level->ilu.usable ? ", ilu" : ", chebyshev";
+    const char  *precision = !HasSmoother(level)             ? ""
+                             : level->matrix.packing.compact ? " in single precision"
+                                                             : " in full precision";
+    PetscCall(PetscViewerASCIIPrintf(
+      viewer, "  level %d: %" PetscInt_FMT " rows, %" PetscInt64_FMT " nonzeros, %s%s%s\n", l,
+      UnknownsTotal(&level->unknowns), level->total_entries, kinds[level->kind], smoother, precision));
+    if (level->kind != LEVEL_REPLICATED) entries += (double)level->total_entries;
+  }
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  operator complexity: %.2f\n",
+                                   entries / (double)PetscMax(h->level->total_entries, 1)));
+  PetscCall(PetscViewerASCIIPrintf(viewer, "  device bytes: %zu\n", HierarchyBytes(h)));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Options(PC pc, OptionItems PetscOptionsObject)
+{
+  AmgOptions *kept = &AMG_OF(pc)->hierarchy.options, o = *kept;
+
+  PetscFunctionBegin;
+  PetscCall(PetscOptionsEnum("-pc_gpuamg_smoother", "The smoother on each level", NULL, smoother_names,
+                             (PetscEnum)o.smoother, (PetscEnum *)&o.smoother, NULL));
+  PetscCall(PetscOptionsRangeInt("-pc_gpuamg_steps", "Smoothing steps before and after the coarse correction", NULL,
+                                 o.degree, &o.degree, NULL, 1, MOST_DEGREE));
+  PetscCall(PetscOptionsReal("-pc_gpuamg_threshold", "A coupling is strong from this share of its node's largest", NULL,
+                             o.threshold, &o.threshold, NULL));
+  PetscCall(PetscOptionsRangeInt("-pc_gpuamg_direct_limit", "Rows up to which a level is solved directly", NULL,
+                                 o.direct_limit, &o.direct_limit, NULL, 0, LARGEST_DIRECT));
+  PetscCall(PetscOptionsRangeInt("-pc_gpuamg_replicate_limit", "Rows up to which a level is copied to every GPU", NULL,
+                                 o.replicate_limit, &o.replicate_limit, NULL, 0, LARGEST_REPLICATED));
+  PetscCall(PetscOptionsBool("-pc_gpuamg_full_precision", "Never store a level in single precision", NULL,
+                             o.full_precision, &o.full_precision, NULL));
+  PetscCheck(o.threshold >= 0 && o.threshold <= 1, PetscObjectComm((PetscObject)pc), PETSC_ERR_ARG_OUTOFRANGE,
+             "-pc_gpuamg_threshold must be from 0 to 1");
+  if (o.smoother != kept->smoother || o.threshold != kept->threshold || o.direct_limit != kept->direct_limit ||
+      o.replicate_limit != kept->replicate_limit || o.full_precision != kept->full_precision)
+    PCBaseInvalidate(pc);
+  *kept = o;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCCreate_GPUAMG(PC pc)
+{
+  static const Composed composed[] = {COMPOSED(PCSetCoordinates, ModesSetCoordinates), {0}};
+  static const PCKind   kind       = {.title    = "PC GPUAMG options",
+                                      .bytes    = sizeof(Amg),
+                                      .setup    = SetUp,
+                                      .add      = Add,
+                                      .reset    = Reset,
+                                      .view     = View,
+                                      .options  = Options,
+                                      .composed = composed};
+
+  PetscFunctionBegin;
+  PetscCall(PCBaseCreate(pc, &kind));
+  AMG_OF(pc)->hierarchy.options =
+    (AmgOptions){.degree = 1, .threshold = (PetscReal)0.25, .direct_limit = 200, .replicate_limit = 20000};
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

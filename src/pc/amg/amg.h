@@ -1,0 +1,26 @@
+/* What gpuamg keeps between set-ups. */
+#pragma once
+#include "mat/mirror.h"
+#include "pc/amg/hierarchy.h"
+
+typedef struct {
+  PCBase        base;
+  Hierarchy     hierarchy;
+  Mat           converted; /* MPISBAIJ does not give out its parts */
+  Mirror       *mirror[2]; /* by MirrorPart */
+  PetscInt64    pattern_stamp[2], order_stamp;
+  PetscObjectId modes_id; /* of the null space that the hierarchy was coarsened for, or 0 */
+  PetscReal    *coordinates;
+  PetscInt      dimensions, points;
+  MatNullSpace  rigid; /* the motions of a body with those coordinates */
+} Amg;
+
+#define AMG_OF(pc) ((Amg *)(pc)->data)
+
+/* modes.c */
+
+PetscErrorCode ModesSetCoordinates(PC pc, PetscInt dimensions, PetscInt points, PetscReal *coordinates);
+/* Collective. The null space that gives the modes, or null if they are a constant in each unknown of a node. */
+PetscErrorCode ModesFind(PC pc, MatNullSpace *modes);
+/* Collective. Puts them on the device, one vector after another. */
+PetscErrorCode ModesLoad(Arena *arena, const Space *space, MatNullSpace modes, int *count, Scalar **vectors);

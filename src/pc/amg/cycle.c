@@ -1,0 +1,140 @@
+/* The V-cycle as a list of steps. It smooths alike before and after, so it is as symmetric as the matrix. */
+#include "pc/amg/hierarchy.h"
+
+/* `scale` times a vector. The first smoothing step from zero gives a multiple of b, which is never stored. */
+typedef struct {
+  Scalar *vector;
+  double  scale;
+} Iterate;
+
+/* Brings the ghosts of `in`, a vector of level `from`, and applies the row. */
+static PetscErrorCode AddRelax(Program *program, const Level *from, const Storage *matrix, Apply apply, RelaxArgs args)
+{
+  PetscFunctionBegin;
+  PetscCall(AddGhostUpdate(program, &from->unknowns, from->sent, apply.v.in));
+  args.v      = apply.v;
+  args.matrix = matrix->packing.to;
+  PetscCall(AddStorageKernel(program, matrix, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static Apply From(Scalar *in, Scalar *out)
+{
+  return (Apply){.v = {.in = in, .out = out}};
+}
+
+static Scalar *Other(const Level *level, const Scalar *vector)
+{
+  return level->x[vector == level->x[0]];
+}
+
+/* r = b - A x */
+static PetscErrorCode AddResidual(Program *program, const Level *level, Iterate x, Scalar *r)
+{
+  return AddRelax(program, level, &level->matrix, From(x.vector, r),
+                  (RelaxArgs){.base = level->b, .of_base = 1, .of_product = -x.scale});
+}
+
+/* The reciprocals of the roots of the Chebyshev polynomial on the upper part of (0, 1]. Advection moves eigenvalues
+   off the real axis, where large steps would amplify the error. */
+static double ChebyshevWeight(const Hierarchy *h, int step)
+{
+  const double degree = (double)h->options.degree, lowest = IsSelfAdjoint(h) ? 0.4 / (1 + degree) : 0.5;
+
+  return 2 / (1 + lowest + (1 - lowest) * cos(PETSC_PI * (step + 0.5) / degree));
+}
+
+/* Improves x, which is zero if it has no vector. The result goes to `last` if that has an `out`. */
+static PetscErrorCode AddChebyshev(Program *program, const Hierarchy *h, const Level *level, Iterate *x, Apply last)
+{
+  PetscFunctionBegin;
+  for (int step = 0; step < h->options.degree; step++) {
+    const double weight = ChebyshevWeight(h, step);
+    if (!x->vector) {
+      *x = (Iterate){level->b, weight};
+      continue;
+    }
+    const Apply apply = last.v.out && step + 1 == h->options.degree ? ApplyBack(last, x->vector)
+                                                                    : From(x->vector, Other(level, x->vector));
+    /* x += weight (b - A x) */
+    PetscCall(
+      AddRelax(program, level, &level->matrix, apply,
+               (RelaxArgs){.base = level->b, .of_base = weight, .of_in = x->scale, .of_product = -weight * x->scale}));
+    *x = (Iterate){apply.v.out, 1};
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AddIlu(Program *program, const Hierarchy *h, Level *level, Iterate *x, Apply last)
+{
+  Triangles *factors = &level->ilu.triangles;
+
+  PetscFunctionBegin;
+  for (int step = 0; step < h->options.degree; step++) {
+    Scalar *other = Other(level, x->vector);
+    if (!x->vector) {
+      PetscCall(AddTriangularSolves(program, factors, APPLY_PLAIN, PETSC_FALSE, From(level->b, other)));
+      *x = (Iterate){other, 1};
+      continue;
+    }
+    /* x += (L U)^-1 (b - A x) */
+    PetscCall(AddResidual(program, level, *x, other));
+    PetscCall(AddTriangularSolves(program, factors, APPLY_PLAIN, PETSC_FALSE, From(other, level->x[2])));
+    Apply sum    = last.v.out && step + 1 == h->options.degree ? ApplyBack(last, x->vector) : From(x->vector, NULL);
+    sum.v.update = (Update){.base = x->vector, .term = {PLUS(NULL, level->x[2])}};
+    PetscCall(AddDiagonal(program, level->unknowns.own, NULL, 1, sum));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AddSmoother(Program *program, const Hierarchy *h, Level *level, Iterate *x, Apply last)
+{
+  return level->ilu.usable ? AddIlu(program, h, level, x, last) : AddChebyshev(program, h, level, x, last);
+}
+
+/* Smooths from zero, and restricts the residual. */
+static PetscErrorCode AddDescent(Program *program, const Hierarchy *h, Level *level, Iterate *x)
+{
+  Scalar *residual = level->b;
+
+  PetscFunctionBegin;
+  *x = (Iterate){0};
+  if (HasSmoother(level)) PetscCall(AddSmoother(program, h, level, x, (Apply){0}));
+  if (level->kind == LEVEL_DIRECT || level->kind == LEVEL_LAST) PetscFunctionReturn(PETSC_SUCCESS);
+  if (x->vector) {
+    residual = Other(level, x->vector);
+    PetscCall(AddResidual(program, level, *x, residual));
+  }
+  PetscCall(AddRelax(program, level, &level->down, From(residual, level[1].b), (RelaxArgs){.of_product = 1}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Adds the next level's correction, which is x[1], and smooths again. */
+static PetscErrorCode AddAscent(Program *program, const Hierarchy *h, Level *level, Iterate *x, Apply last)
+{
+  const bool ends  = last.v.out && !HasSmoother(level);
+  Scalar    *other = Other(level, x->vector);
+
+  PetscFunctionBegin;
+  if (level->kind == LEVEL_DIRECT)
+    PetscCall(AddRelax(program, level, &level->matrix, ends ? ApplyBack(last, level->b) : From(level->b, other),
+                       (RelaxArgs){.of_product = 1}));
+  else if (level->kind != LEVEL_LAST)
+    PetscCall(AddRelax(program, level + 1, &level->up, ends ? ApplyBack(last, x[1].vector) : From(x[1].vector, other),
+                       (RelaxArgs){.base = x->vector, .of_base = x->scale, .of_product = 1}));
+  if (level->kind != LEVEL_LAST) *x = (Iterate){other, 1};
+  if (HasSmoother(level)) PetscCall(AddSmoother(program, h, level, x, last));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode AddCycle(Program *program, Hierarchy *h, Apply apply)
+{
+  Iterate x[MAX_LEVELS];
+
+  PetscFunctionBegin;
+  PetscCall(AddDiagonal(program, h->level->unknowns.own, h->weight, 1, ApplyFront(apply, h->level->b)));
+  for (int l = 0; l < h->levels; l++) PetscCall(AddDescent(program, h, &h->level[l], &x[l]));
+  for (int l = h->levels - 1; l >= 0; l--)
+    PetscCall(AddAscent(program, h, &h->level[l], &x[l], l ? (Apply){0} : apply));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,135 @@
+/* From one level's matrix to the next one's. */
+#include "pc/amg/hierarchy.h"
+
+/* Of l1-Jacobi. For a Laplacian, that is 0.85 times Jacobi. */
+static const Real DAMPING = (Real)1.7;
+
+/* On a mesh, A P has up to twice A's entries. Where it has far more, each level would be denser than the last. */
+static const double MOST_GROWTH = 3;
+
+/* `pattern` lasts, and `product` is the same with values. */
+static PetscErrorCode Multiply(Arena *lasting, Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right,
+                               Csr *pattern, Csr *product)
+{
+  PetscFunctionBegin;
+  if (!pattern->start) PetscCall(CsrMultiplyPatterns(lasting, left, kept, right, pattern));
+  *product = *pattern;
+  PetscCall(CsrMultiplyValues(arena, left, kept, right, product));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Weak couplings can be left out only where moving them to the diagonal keeps the modes as they are. */
+static PetscErrorCode Smooth(const Hierarchy *h, Level *level, LevelValues *v)
+{
+  const uint8_t *kept = h->constant_modes && h->modes == 1 ? level->strength.strength : NULL;
+  Csr            T;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(GhostRowsAppend(&scratch, &level->unknowns, &level[1].unknowns, &level->T, &T));
+  PetscCall(Multiply(&level->arena, &v->arena, &v->A, kept, &T, &level->P, &v->P));
+  PetscCall(RunLanes(h->exec, SmoothProlongator, level->unknowns.own, CsrLanes(&v->P), .matrix = v->A,
+                     .tentative = level->T, .prolongator = v->P, .kept = kept, .weight = v->weight,
+                     .damping = DAMPING));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FillsIn(const Hierarchy *h, const Level *level, const Csr *A, const Csr *P, bool *fills)
+{
+  double entries[2] = {0, (double)A->entries * h->modes / level->node};
+
+  PetscFunctionBegin;
+  PetscCall(CsrEstimateProduct(h->exec, A, P, &entries[0]));
+  PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, entries, 2, MPI_DOUBLE, MPI_SUM, UnknownsComm(&level->unknowns)));
+  *fills = entries[0] > MOST_GROWTH * entries[1];
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Sets v->P, and `extended` to the same with the ghosts' rows. */
+static PetscErrorCode Prolongator(Arena *arena, const Hierarchy *h, Level *level, LevelValues *v, Csr *extended)
+{
+  bool fills = false;
+
+  PetscFunctionBegin;
+  if (level->kind == LEVEL_SMOOTHED) PetscCall(Smooth(h, level, v));
+  else v->P = level->P = level->T;
+  PetscCall(GhostRowsAppend(arena, &level->unknowns, &level[1].unknowns, &v->P, extended));
+  if (level->kind == LEVEL_SMOOTHED && !h->levels) PetscCall(FillsIn(h, level, &v->A, extended, &fills));
+  if (!fills) PetscFunctionReturn(PETSC_SUCCESS);
+  level->kind = LEVEL_PLAIN;
+  v->P = level->P = level->T;
+  PetscCall(GhostRowsAppend(arena, &level->unknowns, &level[1].unknowns, &v->P, extended));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* R is the rank's own rows of P^H or, for a complex symmetric matrix, of P^T. */
+static PetscErrorCode Restrictor(const Hierarchy *h, Level *level, const Csr *P, LevelValues *v)
+{
+  Csr *R = &v->R;
+
+  PetscFunctionBegin;
+  if (!level->R.start) {
+    PetscCall(CsrDerive(&level->arena, 1, P, IDENTITY, KEEP_MIRRORED, &level->R));
+    level->R.rows = level->T.columns;
+    PetscCall(Download(h->exec, &level->R.entries, level->R.start + level->R.rows, 1));
+  }
+  *R = level->R;
+  PetscCall(DeviceNew(&v->arena, CsrValueCount(R), &R->value));
+  PetscCall(CsrGather(h->exec, P, IDENTITY, VALUES_TRANSPOSED, PETSC_FALSE, R));
+  if (KSPGPU_COMPLEX && h->asymmetry.adjoint <= h->asymmetry.transpose)
+    PetscCall(Run(h->exec, Conjugate, (int)CsrValueCount(R), .from = R->value, .to = R->value));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode Coarsen(const Hierarchy *h, Level *level, LevelValues *v, LevelValues *next)
+{
+  Level *coarse = level + 1;
+  Csr    P, AP;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(Prolongator(&scratch, h, level, v, &P));
+  PetscCall(Restrictor(h, level, &P, v));
+  PetscCall(Multiply(&level->arena, &scratch, &v->A, NULL, &P, &level->AP, &AP));
+  PetscCall(GhostRowsAppend(&scratch, &level->unknowns, &coarse->unknowns, &AP, &AP));
+  PetscCall(Multiply(&coarse->arena, &next->arena, &v->R, NULL, &AP, &coarse->A, &next->A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* Every rank has all other rows as ghosts. It numbers them globally, so that all ranks go on alike. */
+PetscErrorCode Replicate(const Hierarchy *h, Level *level, LevelValues *v, LevelValues *next)
+{
+  Unknowns *u = &level->unknowns;
+  int      *global, *local;
+  Scalar   *mode;
+  Csr       A;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(HostNew(&scratch, u->all, &global));
+  PetscCall(HostNew(&scratch, u->all, &local));
+  for (int i = 0; i < u->all; i++) {
+    global[i]        = (int)GlobalNumber(u, i);
+    local[global[i]] = i;
+  }
+  /* P's first rows are the rank's own. */
+  PetscCall(CsrSelection(&v->arena, u->all, u->all, global, &v->P));
+  PetscCall(CsrSelection(&v->arena, u->all, u->all, local, &v->R));
+  const Order order = {.source = v->R.column, .position = v->P.column, .bs = 1};
+  v->P.rows = v->P.entries = u->own;
+
+  PetscCall(GhostRowsAppend(&scratch, u, u, &v->A, &A));
+  if (!level[1].A.start) PetscCall(CsrDerive(&level[1].arena, 1, &A, order, KEEP_DIRECT, &level[1].A));
+  next->A = level[1].A;
+  PetscCall(DeviceNew(&next->arena, next->A.entries, &next->A.value));
+  PetscCall(CsrGather(h->exec, &A, order, VALUES_DIRECT, PETSC_FALSE, &next->A));
+  if (!v->mode) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(DeviceNew(&scratch, u->all, &mode));
+  PetscCall(DeviceNew(&next->arena, (size_t)u->all * h->modes, &next->mode));
+  for (size_t m = 0; m < (size_t)h->modes; m++) {
+    PetscCall(DeviceCopy(h->exec, mode, v->mode + m * u->own, u->own));
+    PetscCall(GhostsUpdate(u, mode));
+    PetscCall(Run(h->exec, Gather, u->all, .from = mode, .to = next->mode + m * u->all, .map = order.source, .bs = 1));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

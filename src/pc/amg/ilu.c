@@ -1,0 +1,77 @@
+/* The incomplete factorization of a level's diagonal block, as its smoother. */
+#include "pc/amg/hierarchy.h"
+#include "pc/factor.h"
+
+/* Extends the order's positions over the ghosts, which stay where they are. */
+static PetscErrorCode TakeOrder(Level *level, Order order)
+{
+  const Unknowns *u    = &level->unknowns;
+  Exec           *exec = level->arena.exec;
+  Csr             identity;
+
+  PetscFunctionBegin;
+  PetscCall(DeviceNew(&level->arena, u->all, &level->x[2]));
+  level->order = order;
+  if (!order.source || !u->layout) PetscFunctionReturn(PETSC_SUCCESS);
+  SCRATCH(scratch, exec);
+  PetscCall(CsrSelection(&scratch, u->all, u->all, NULL, &identity));
+  PetscCall(DeviceNew(&level->arena, u->all, &level->order.position));
+  PetscCall(DeviceCopy(exec, level->order.position, identity.column, u->all));
+  PetscCall(DeviceCopy(exec, level->order.position, order.position, u->own));
+  PetscCall(DeviceNew(&level->arena, u->sent.entries, &level->sent));
+  PetscCall(DeviceCopy(exec, level->sent, u->sent.column, u->sent.entries));
+  PetscCall(Run(exec, PlaceRows, u->sent.entries, .row = level->sent, .order = order));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Analyse(const Hierarchy *h, Level *level, const Csr *A)
+{
+  const OrderingRequest request = {
+    .choice = h->exec->threads > 1 ? ORDERING_COLOR : ORDERING_NATURAL, .base = {.bs = A->bs}, .host = h->host};
+  Ordering ordering;
+  Shape    shape;
+  Csr      graph = *A;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(CsrShape(h->exec, A, &shape));
+  if (shape.unsymmetric || shape.lacks_diagonal)
+    PetscCall(CsrDerive(&scratch, 1, A, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
+  PetscCall(OrderingCreate(&level->arena, &graph, NULL, request, &ordering));
+  PetscCall(CsrDerive(&level->arena, 1, A, ordering.order, KEEP_DIRECT | (shape.lacks_diagonal ? KEEP_DIAGONAL : 0),
+                      &level->ilu.pattern));
+  level->ilu.groups = ordering.groups;
+  PetscCall(TakeOrder(level, ordering.order));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode IluSetUp(const Hierarchy *h, Level *level, const Csr *scaled)
+{
+  const Unknowns *u   = &level->unknowns;
+  Ilu            *ilu = &level->ilu;
+  Csr             A   = *scaled, own_columns;
+  FactorReport    report;
+  FactorArgs      args = {.rule = {.of_scale = 100 * REAL_EPSILON, .exchanges_rows = true}};
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  if (u->layout) {
+    PetscCall(CsrSelection(&scratch, u->all, u->own, NULL, &own_columns));
+    PetscCall(CsrMultiply(&scratch, scaled, &own_columns, &A));
+  }
+  if (!h->levels) PetscCall(Analyse(h, level, &A));
+  PetscCall(DiagonalRenew(&ilu->triangles.diagonal, h->exec, A.rows, A.bs));
+  args.factor  = ilu->pattern;
+  args.inverse = ilu->triangles.diagonal.form[APPLY_PLAIN];
+  PetscCall(DeviceNew(&scratch, CsrValueCount(&args.factor), &args.factor.value));
+  PetscCall(CsrGather(h->exec, &A, level->order, VALUES_DIRECT, PETSC_FALSE, &args.factor));
+  PetscCall(EliminateRows(h->exec, ilu->groups, args, &report));
+  bool failed = report.failed || report.unstable;
+  PetscCall(OnAnyRank(UnknownsComm(u), &failed));
+  ilu->usable                  = !failed;
+  const StorageChoices choices = {.compact = report.wide || h->options.full_precision || KSPGPU_SINGLE ? PETSC_FALSE
+                                                                                                       : PETSC_TRUE,
+                                  .width   = ilu->groups ? Max(A.rows / ilu->groups, 1) : 0};
+  if (ilu->usable) PetscCall(TrianglesSet(&ilu->triangles, &args.factor, (TriangleChoices){.storage = choices}));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -1,0 +1,89 @@
+/* The vectors that the coarse levels must be able to represent. */
+#include "pc/amg/amg.h"
+
+PetscErrorCode ModesSetCoordinates(PC pc, PetscInt dimensions, PetscInt points, PetscReal *coordinates)
+{
+  Amg *amg = pc->data;
+
+  PetscFunctionBegin;
+  PetscCheck(dimensions >= 1 && dimensions <= 3 && points >= 0, PETSC_COMM_SELF, PETSC_ERR_ARG_OUTOFRANGE,
+             "PCSetCoordinates() takes 1 to 3 dimensions, and a count that is not negative");
+  PetscCall(MatNullSpaceDestroy(&amg->rigid));
+  PetscCall(PetscFree(amg->coordinates));
+  PetscCall(PetscMalloc1(dimensions * points, &amg->coordinates));
+  PetscCall(PetscArraycpy(amg->coordinates, coordinates, dimensions * points));
+  amg->dimensions = dimensions;
+  amg->points     = points;
+  PCBaseInvalidate(pc);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* As for PETSc's gamg, there is a point for each node or for each row. */
+static PetscErrorCode MakeRigidMotions(PC pc)
+{
+  Amg           *amg = pc->data;
+  const PetscInt d   = amg->dimensions;
+  PetscScalar   *entry;
+  PetscInt       rows;
+  Vec            positions;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetLocalSize(pc->pmat, &rows, NULL));
+  bool misfit = amg->points != rows && amg->points * d != rows;
+  PetscCall(OnAnyRank(PetscObjectComm((PetscObject)pc), &misfit));
+  PetscCheck(!misfit, PetscObjectComm((PetscObject)pc), PETSC_ERR_ARG_SIZ,
+             "PCSetCoordinates() must get a point for each of the rank's nodes, or for each of its rows");
+  PetscCall(MatCreateVecs(pc->pmat, &positions, NULL));
+  PetscCall(VecGetArrayWrite(positions, &entry));
+  for (PetscInt i = 0; i < rows; i++) entry[i] = amg->coordinates[amg->points == rows ? i * d + i % d : i];
+  PetscCall(VecRestoreArrayWrite(positions, &entry));
+  PetscCall(MatNullSpaceCreateRigidBody(positions, &amg->rigid));
+  PetscCall(VecDestroy(&positions));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode VectorCount(MatNullSpace space, PetscInt *count)
+{
+  PetscFunctionBegin;
+  *count = 0;
+  if (space) PetscCall(MatNullSpaceGetVecs(space, NULL, count, NULL));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/* A true null space will do as well, if it is about the size of the constants that it displaces. */
+PetscErrorCode ModesFind(PC pc, MatNullSpace *modes)
+{
+  Amg     *amg = pc->data;
+  PetscInt count, bs;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetNearNullSpace(pc->pmat, modes));
+  PetscCall(VectorCount(*modes, &count));
+  if (count) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(MatGetBlockSize(pc->pmat, &bs));
+  if (bs > 1 && bs == amg->dimensions) {
+    if (!amg->rigid) PetscCall(MakeRigidMotions(pc));
+    *modes = amg->rigid;
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
+  PetscCall(MatGetNullSpace(pc->pmat, modes));
+  PetscCall(VectorCount(*modes, &count));
+  if (count < bs || count > 2 * bs) *modes = NULL;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode ModesLoad(Arena *arena, const Space *space, MatNullSpace modes, int *count, Scalar **vectors)
+{
+  const size_t rows = (size_t)space->rows;
+  const Vec   *given;
+  PetscInt     listed;
+  PetscBool    constant;
+
+  PetscFunctionBegin;
+  PetscCall(MatNullSpaceGetVecs(modes, &constant, &listed, &given));
+  *count = (int)listed + (constant ? 1 : 0);
+  PetscCall(DeviceNew(arena, *count * rows, vectors));
+  if (constant) PetscCall(Run(space->exec, Fill, space->rows, .to = *vectors, .value = 1));
+  for (PetscInt k = 0; k < listed; k++) PetscCall(VectorLoad(space, given[k], *vectors + (*count - listed + k) * rows));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
