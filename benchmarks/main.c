@@ -1,6 +1,7 @@
 static const char help[] = "Times kspgpu's solvers beside PETSc's own.\n\
   -suite NAME     what to run, and what the ratios are to:\n\
       headline    the default solver; the faster of its stock twin and stock Jacobi\n\
+      multigrid   gpuamg; PETSc's gamg\n\
       twins       each method, preconditioner and matrix format; the stock twin\n\
       orderings   -pc_gpu_ordering auto; the faster of natural and color\n\
       trisolve    20 iterations with -pc_gpu_trisolve sweep; cusparse, by the iteration\n\

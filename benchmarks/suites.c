@@ -1,7 +1,8 @@
 /* Which solvers each suite runs, and what it compares them with. References run first, so rows print as they end. */
 #include "bench.h"
 
-static const char *const methods[] = {KSPCG, KSPPIPECG, KSPBCGS, KSPBICG, KSPGMRES, KSPFGMRES};
+enum { CG, BCGS };
+static const char *const methods[] = {[CG] = KSPCG, [BCGS] = KSPBCGS, KSPPIPECG, KSPBICG, KSPGMRES, KSPFGMRES};
 
 /* A solver by its stock types. */
 typedef struct {
@@ -28,7 +29,7 @@ static const char *FactorizationFor(const char *method)
 
 static Pair DefaultPair(const System *system)
 {
-  const char *method = system->symmetry == GENERAL ? KSPBCGS : KSPCG;
+  const char *method = methods[system->symmetry == GENERAL ? BCGS : CG];
 
   return (Pair){.ksp = method, .pc = FactorizationFor(method)};
 }
@@ -51,9 +52,15 @@ static Case Spell(Pair p, const char *ksp_prefix, const char *pc_prefix, const c
   return c;
 }
 
-static Case Ours(Pair pair)
+static const char *StockMatrix(const Bench *bench)
 {
-  return Spell(pair, pair.stock_ksp ? "" : "gpu", "gpu", "");
+  return bench->stock == STOCK_CUDA ? "-mat_type " MATAIJCUSPARSE : "-mat_type " MATAIJ;
+}
+
+/* A stock KSP multiplies for itself, so it gets the matrix that it has beside a stock PC. */
+static Case Ours(const Bench *bench, Pair pair)
+{
+  return pair.stock_ksp ? Spell(pair, "", "gpu", StockMatrix(bench)) : Spell(pair, "gpu", "gpu", "");
 }
 
 static PetscErrorCode Run(Bench *bench, Case c, int count, const Result references[], Result *result)
@@ -67,11 +74,9 @@ static PetscErrorCode Run(Bench *bench, Case c, int count, const Result referenc
 /* Under -stock none the result is one that nothing compares with. */
 static PetscErrorCode RunStock(Bench *bench, Pair pair, Result *result)
 {
-  const char *matrix = bench->stock == STOCK_CUDA ? "-mat_type " MATAIJCUSPARSE : "-mat_type " MATAIJ;
-
   PetscFunctionBeginUser;
   *result = (Result){.ms = {NAN, NAN, NAN}};
-  if (bench->stock != STOCK_NONE) PetscCall(Run(bench, Spell(pair, "", "", matrix), 0, NULL, result));
+  if (bench->stock != STOCK_NONE) PetscCall(Run(bench, Spell(pair, "", "", StockMatrix(bench)), 0, NULL, result));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -83,7 +88,18 @@ static PetscErrorCode Headline(Bench *bench)
   PetscFunctionBeginUser;
   PetscCall(RunStock(bench, usual, &stock[0]));
   PetscCall(RunStock(bench, (Pair){.ksp = usual.ksp, .pc = PCJACOBI}, &stock[1]));
-  PetscCall(Run(bench, Ours(usual), 2, stock, &ours));
+  PetscCall(Run(bench, Ours(bench, usual), 2, stock, &ours));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Multigrid(Bench *bench)
+{
+  const char *method = DefaultPair(&bench->system).ksp;
+  Result      stock, ours;
+
+  PetscFunctionBeginUser;
+  PetscCall(RunStock(bench, (Pair){.ksp = method, .pc = PCGAMG}, &stock));
+  PetscCall(Run(bench, Ours(bench, (Pair){.ksp = method, .pc = "amg"}), 1, &stock, &ours));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -104,7 +120,7 @@ static PetscErrorCode Twins(Bench *bench)
       PetscCall(RunStock(bench, pair, &stock));
       FOR_EACH (f, formats) {
         PetscCall(PetscSNPrintf(option, sizeof option, "-kspgpu_format %s", formats[f]));
-        PetscCall(Run(bench, Ours(With(pair, formats[f], option)), 1, &stock, &ours));
+        PetscCall(Run(bench, Ours(bench, With(pair, formats[f], option)), 1, &stock, &ours));
       }
     }
   }
@@ -115,9 +131,9 @@ static PetscErrorCode Twins(Bench *bench)
 static PetscErrorCode Orderings(Bench *bench)
 {
   const Pair usual   = DefaultPair(&bench->system);
-  Case       cases[] = {Ours(With(usual, "natural", "-pc_gpu_ordering natural")),
-                        Ours(With(usual, "color", "-pc_gpu_ordering color")),
-                        Ours(With(usual, "auto", "-pc_gpu_ordering auto"))};
+  Case       cases[] = {Ours(bench, With(usual, "natural", "-pc_gpu_ordering natural")),
+                        Ours(bench, With(usual, "color", "-pc_gpu_ordering color")),
+                        Ours(bench, With(usual, "auto", "-pc_gpu_ordering auto"))};
   Result     results[3];
 
   PetscFunctionBeginUser;
@@ -131,8 +147,8 @@ static PetscErrorCode Orderings(Bench *bench)
 static PetscErrorCode Trisolve(Bench *bench)
 {
   const Pair usual   = DefaultPair(&bench->system);
-  Case       cases[] = {Ours(With(usual, "cusparse", "-pc_gpu_ordering natural -pc_gpu_trisolve cusparse")),
-                        Ours(With(usual, "sweep", "-pc_gpu_ordering natural -pc_gpu_trisolve sweep"))};
+  Case       cases[] = {Ours(bench, With(usual, "cusparse", "-pc_gpu_ordering natural -pc_gpu_trisolve cusparse")),
+                        Ours(bench, With(usual, "sweep", "-pc_gpu_ordering natural -pc_gpu_trisolve sweep"))};
   Result     results[2];
 
   PetscFunctionBeginUser;
@@ -150,7 +166,7 @@ static PetscErrorCode BesideTwin(Bench *bench, Pair pair)
 
   PetscFunctionBeginUser;
   PetscCall(RunStock(bench, pair, &stock));
-  PetscCall(Run(bench, Ours(pair), 1, &stock, &ours));
+  PetscCall(Run(bench, Ours(bench, pair), 1, &stock, &ours));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -161,13 +177,14 @@ static PetscErrorCode Width(Bench *bench)
 
   PetscFunctionBeginUser;
   PetscCall(RunStock(bench, usual, &stock));
-  PetscCall(Run(bench, Ours(usual), 1, &stock, &ours));
+  PetscCall(Run(bench, Ours(bench, usual), 1, &stock, &ours));
   /* Stock CG gives up once the real part of p^T A p changes sign, as it soon does on a complex symmetric matrix. */
   if (bench->system.symmetry == COMPLEX_SYMMETRIC)
     PetscCall(BesideTwin(bench, (Pair){.ksp = KSPBCGS, .pc = PCILU, .stock_ksp = true}));
-  else PetscCall(Run(bench, Ours((Pair){.ksp = usual.ksp, .pc = usual.pc, .stock_ksp = true}), 1, &stock, &ours));
+  else
+    PetscCall(Run(bench, Ours(bench, (Pair){.ksp = usual.ksp, .pc = usual.pc, .stock_ksp = true}), 1, &stock, &ours));
   FOR_EACH (m, methods)
-    if (Applies(methods[m], &bench->system) && strcmp(methods[m], usual.ksp) != 0)
+    if (Applies(methods[m], &bench->system) && methods[m] != usual.ksp)
       PetscCall(BesideTwin(bench, (Pair){.ksp = methods[m], .pc = FactorizationFor(methods[m])}));
   PetscCall(BesideTwin(bench, (Pair){.ksp = usual.ksp, .pc = PCJACOBI}));
   PetscCall(BesideTwin(bench, With(usual, "levels 1", "-pc_factor_levels 1")));
@@ -208,6 +225,7 @@ static PetscErrorCode Custom(Bench *bench)
 
 const Suite suites[] = {
   {"headline", "poisson:32,poisson:100,tets:100,rock:100,highorder:65,solid:63,swirl:100,blocks:63", Headline},
+  {"multigrid", "poisson:32,poisson:100,tets:64,shuffled:64,rock:64,thin:64,highorder:49,solid:40,swirl:64", Multigrid},
   {"twins", "solid:20,solid:63", Twins},
   {"orderings", "thin:47,advection:47,chain:100000,pipes:100000,rock:47", Orderings},
   {"trisolve", "poisson:32,poisson:100,tets:64,shuffled:64,highorder:49,solid:40,blocks:40", Trisolve},

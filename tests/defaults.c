@@ -108,6 +108,17 @@ static PetscErrorCode LongChainsAreSolvedOnTheHost(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode ChainsWithAFewJunctionsKeepTheirOrder(void)
+{
+  Case c = {.ksp = KSPCG, .pc = PCICC};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 4000, .ny = 1, .shortcuts = 5, .comm = PETSC_COMM_SELF}, &c));
+  PetscCall(ExpectSolvedWith(c, "", "ordering: natural"));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Too deep for the device to label, and wide enough that a periodic colouring beats both ends. */
 static PetscErrorCode ALongStripIsColored(void)
 {
@@ -341,6 +352,7 @@ const TestEntry default_tests[] = {TEST(AShortSolveDoesNotEndTheRetreat),
                                    TEST(AnisotropyAndWindKeepTheirOrder),
                                    TEST(FactorsThatDropNothingAreExact),
                                    TEST(LongChainsAreSolvedOnTheHost),
+                                   TEST(ChainsWithAFewJunctionsKeepTheirOrder),
                                    TEST(ALongStripIsColored),
                                    TEST(ASolveThatColorsLoseStartsAgain),
                                    TEST(ASecondAttemptIsMadeOnceAndNeverAgainstReuse),

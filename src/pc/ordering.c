@@ -8,7 +8,9 @@
    dependent rows takes on the device, about a microsecond. */
 #include "pc/ordering.h"
 
-enum { SAMPLES = 2048, SHORTEST_CHAIN = 128 };
+/* Factors that drop fill in only one row of RARE, as at the junctions of long pipes, are exact but for a matrix of low
+   rank. A Krylov method gets past that far sooner than the model says. */
+enum { SAMPLES = 2048, RARE = 256, SHORTEST_CHAIN = 128 };
 
 /* A periodic colouring takes a second pass over the rows, which it must earn back. */
 static const double SECOND_PASS = 1.03;
@@ -100,7 +102,8 @@ static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, co
 {
   const int samples = Min(graph->rows, SAMPLES), levels = labels->highest.level + 1, colors = labels->highest.color + 1;
   float    *on_device, *dropped;
-  double    least = INFINITY;
+  double    least   = INFINITY;
+  int       inexact = 0;
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
@@ -110,6 +113,8 @@ static PetscErrorCode Choose(Exec *exec, const Csr *graph, const Csr *matrix, co
                      .dropped = on_device, .samples = samples, .symmetric = request->symmetric));
   PetscCall(Download(exec, dropped, on_device, samples * ORDER_CANDIDATES));
   *best = request->choice == ORDERING_COLOR ? ORDER_FEWEST : ORDER_NATURAL;
+  for (int s = 0; s < samples; s++) inexact += dropped[s * ORDER_CANDIDATES + ORDER_NATURAL] != 0;
+  if (*best == ORDER_NATURAL && inexact * RARE < samples) PetscFunctionReturn(PETSC_SUCCESS);
   for (int c = *best; c < ORDER_CANDIDATES; c++) {
     const int groups = c == ORDER_NATURAL ? levels : c == ORDER_FEWEST ? colors : PeriodOf(c);
     double    fill   = 0;
