@@ -78,7 +78,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(JoinAggregate, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
   X(CountTentative, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                             \
   X(FillTentative, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
-  X(FitModes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                              \
+  X(FitModes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                   \
   X(RootDiagonal, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                               \
   X(WeighRows, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
   X(RestrictMagnitudes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                         \

@@ -145,7 +145,7 @@ PetscErrorCode EliminateRows(Exec *exec, int groups, FactorArgs args, FactorRepo
 
 PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
 {
-  Factor      *f    = pc->data;
+  Factor      *f = pc->data;
   MatNullSpace null_space;
   FactorArgs   args = {
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
