@@ -126,6 +126,46 @@ static PetscErrorCode NeumannAndDirichletProblemsOfHighContrastAreHandled(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The left null vector spans many decades, so the order of the pivots decides whether the null one shows. */
+static PetscErrorCode ASingularFlowIsSolved(void)
+{
+  static const int sides[] = {10, 20, 60};
+  Vec              x, sum;
+
+  PetscFunctionBeginUser;
+  FOR_EACH (s, sides) {
+    Case c = {.ksp = KSPGMRES, .pc = "amg"};
+    PetscCall(TransportMatrix(sides[s], sides[s], 1, 1, 10, &c.A));
+    PetscCall(MatCreateVecs(c.A, &sum, &c.b));
+    PetscCall(MatGetRowSum(c.A, sum));
+    PetscCall(VecScale(sum, -1));
+    PetscCall(MatDiagonalSet(c.A, sum, ADD_VALUES));
+    PetscCall(RandomVector(c.A, 1, &x));
+    PetscCall(MatMult(c.A, x, c.b));
+    PetscCall(ExpectSolved(c, NULL));
+    PetscCall(VecDestroy(&x));
+    PetscCall(VecDestroy(&sum));
+    PetscCall(Close(&c));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AHubFillsNothingIn(void)
+{
+  Case c = {.ksp = KSPCG, .pc = "amg", .ours = SPREAD};
+  KSP  ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 50, .ny = 40, .hubs = 1}, &c));
+  PetscCall(ExpectWithin(c, 25, "A hub"));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(KSPSetUp(ksp));
+  PetscCall(ExpectInView(ksp, "level 0: 2000 rows, 11152 nonzeros, smoothed aggregation"));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static Vec positions;
 
 static PetscErrorCode GiveCoordinates(KSP ksp)
@@ -289,6 +329,8 @@ const TestEntry multigrid_tests[] = {TEST(TheCycleIsHermitianAndPositive),
                                      TEST(EveryMethodConvergesFast),
                                      TEST(AnisotropyAndWindAreHandled),
                                      TEST(NeumannAndDirichletProblemsOfHighContrastAreHandled),
+                                     TEST(ASingularFlowIsSolved),
+                                     TEST(AHubFillsNothingIn),
                                      TEST(RigidMotionsSaveIterations),
                                      TEST(IrregularMatricesAreSolved),
                                      TEST(AggregatesLastUntilTheCouplingsMove),

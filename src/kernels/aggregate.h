@@ -39,6 +39,9 @@ ROW Scalar ElementOf(const Csr *A, int row, int column)
 /* A node NEEDS a neighbour whose coupling is among its largest. The coupling is MUTUAL if each needs the other. */
 enum { WEAK, NEEDS, MUTUAL };
 
+/* A BOUNDARY node's rows are all diagonal, or nearly. A HUB has a very long one. */
+enum { BOUNDARY = 1, HUB };
+
 /* How far a matrix is from its transpose, or from its conjugate transpose. */
 enum { MIRRORED, MIRRORED_BUT_FOR_FIXED_ROWS, NOT_MIRRORED };
 
@@ -50,12 +53,13 @@ typedef struct {
 typedef struct {
   Csr        matrix, graph;
   int        node; /* its scalar rows */
+  int        hub_length;
   Real       threshold;
-  uint8_t   *fixed;          /* its rows are all diagonal, or nearly: a boundary condition */
+  uint8_t   *fixed;          /* left out of the aggregates, as HUB or BOUNDARY */
   Real      *one_way, *size; /* of each edge's coupling: in this row, and the larger of both directions */
   Real      *largest;        /* of a node's edges */
   uint8_t   *strength;       /* of each edge */
-  int       *moved;          /* if given, `strength` is only compared, and this flags the nodes that differ by far */
+  int       *moved;          /* if given, `strength` is only compared, and this is raised if it differs by far */
   Asymmetry *asymmetry;
 } StrengthArgs;
 typedef StrengthArgs CouplingsArgs, LargestCouplingArgs, StrengthsArgs, CheckSymmetryArgs;
@@ -63,16 +67,17 @@ typedef StrengthArgs CouplingsArgs, LargestCouplingArgs, StrengthsArgs, CheckSym
 ROW void Couplings(const CouplingsArgs *a, Item item)
 {
   const Csr *A = &a->matrix, *G = &a->graph;
-  const int  blocks = a->node / A->bs;
-  bool       fixed  = true;
+  const int  blocks   = a->node / A->bs;
+  bool       boundary = true, hub = false;
   for (int r = item.i * a->node; r < (item.i + 1) * a->node; r++) {
     const ScalarRow row    = RowOf(A, r);
     Real            excess = 0;
     for (int t = item.lane; t < row.length; t += item.lanes)
       excess += Abs(row.value[t]) * (ScalarColumn(row, t) == r ? (Real)-0.01 : 1);
-    if (LaneSumReal(item, excess) > 0) fixed = false;
+    if (LaneSumReal(item, excess) > 0) boundary = false;
+    if (row.length > (int64_t)a->hub_length * A->bs) hub = true;
   }
-  if (!item.lane) a->fixed[item.i] = fixed;
+  if (!item.lane) a->fixed[item.i] = boundary ? BOUNDARY : hub ? HUB : 0;
   for (int e = G->start[item.i] + item.lane; e < G->start[item.i + 1]; e += item.lanes) {
     const int j   = G->column[e] * blocks;
     Real      sum = 0;
@@ -115,7 +120,7 @@ ROW void Strengths(const StrengthsArgs *a, Item item)
     if (!a->moved) a->strength[e] = (uint8_t)StrengthAt(a, item.i, j, a->size[e], a->threshold);
     else if (a->strength[e] > StrengthAt(a, item.i, j, a->size[e], a->threshold / 3) ||
              a->strength[e] < StrengthAt(a, item.i, j, a->size[e], 3 * a->threshold))
-      RAISE_TO(a->moved + item.i, 1);
+      RAISE_TO(a->moved, 1);
   }
 }
 
@@ -129,8 +134,10 @@ ROW void CheckSymmetry(const CheckSymmetryArgs *a, Item item)
     const int j = ScalarColumn(row, t);
     if (j >= A->rows * A->bs) continue;
     const Scalar here = row.value[t], there = ElementOf(A, j, item.i);
-    const int  kind  = a->fixed[item.i / a->node] || a->fixed[j / a->node] ? MIRRORED_BUT_FOR_FIXED_ROWS : NOT_MIRRORED;
-    const Real limit = noise + 1000 * REAL_EPSILON * Abs(here);
+    const int    kind  = a->fixed[item.i / a->node] == BOUNDARY || a->fixed[j / a->node] == BOUNDARY
+                           ? MIRRORED_BUT_FOR_FIXED_ROWS
+                           : NOT_MIRRORED;
+    const Real   limit = noise + 1000 * REAL_EPSILON * Abs(here);
     if (Abs(here - there) > limit) RAISE_TO(&a->asymmetry->transpose, kind);
     if (Abs(here - Conj(there)) > limit) RAISE_TO(&a->asymmetry->adjoint, kind);
   }
@@ -204,13 +211,24 @@ ROW void Elect(const ElectArgs *a, Item item)
   else RAISE_TO(a->undecided, a->round);
 }
 
+/* A size, to about six digits, and an index that breaks ties. 0 stands for none, whose index is -1. */
+ROW uint64_t Offer(Real size, int index)
+{
+  return (uint64_t)(BitsOf(size) >> (8 * sizeof(Real) - 32)) << 32 | (uint32_t)(index + 1);
+}
+
+ROW int BestOffer(Item item, uint64_t offer)
+{
+  return (int)(LaneMax(item, offer) & UINT32_MAX) - 1;
+}
+
 ROW void Adopt(const AdoptArgs *a, Item item)
 {
   const Csr *G    = &a->graph;
   int        root = NO_AGGREGATE;
   for (int e = G->start[item.i] + item.lane; e < G->start[item.i + 1]; e += item.lanes)
     if (a->strength[e] == MUTUAL && a->state[G->column[e]] == ROOT) root = G->column[e];
-  root = (int)LaneMax(item, (uint32_t)(root + 1)) - 1;
+  root = BestOffer(item, Offer(0, root));
   if (!item.lane) a->aggregate[item.i] = a->state[item.i] == ROOT ? item.i : root;
 }
 
@@ -218,16 +236,15 @@ ROW void Adopt(const AdoptArgs *a, Item item)
 ROW void JoinAggregate(const JoinAggregateArgs *a, Item item)
 {
   const Csr *G    = &a->graph;
-  uint64_t   best = (uint32_t)(a->aggregate[item.i] + 1);
+  uint64_t   best = Offer(0, a->aggregate[item.i]);
   for (int e = G->start[item.i] + item.lane; a->aggregate[item.i] == NO_AGGREGATE && e < G->start[item.i + 1];
        e += item.lanes) {
     const int j = G->column[e];
     if (a->strength[e] == WEAK || j >= G->rows || a->aggregate[j] == NO_AGGREGATE) continue;
-    const uint64_t offer =
-      (uint64_t)(BitsOf(a->size[e]) >> (8 * sizeof(Real) - 32)) << 32 | (uint32_t)(a->aggregate[j] + 1);
+    const uint64_t offer = Offer(a->size[e], a->aggregate[j]);
     if (offer > best) best = offer;
   }
-  const int chosen = (int)(LaneMax(item, best) & UINT32_MAX) - 1;
+  const int chosen = BestOffer(item, best);
   if (!item.lane) a->joined[item.i] = chosen == NO_AGGREGATE && a->last && !a->fixed[item.i] ? item.i : chosen;
 }
 

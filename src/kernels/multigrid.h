@@ -113,23 +113,42 @@ ROW void ScaleMatrix(const ScaleMatrixArgs *a, Item item)
     to[t] = CheckedForRange((a->right ? left / a->right[ScalarColumn(row, t)] : left) * row.value[t], a->wide);
 }
 
-/* A step of Gauss-Jordan inversion, from one dense matrix to another. Items are their entries, and step -1 copies the
-   sparse matrix. A pivot that is lost in the noise is pinned, so a singular matrix gets a generalized inverse. */
+/* Gauss-Jordan inversion, a step at a time from one dense matrix to another. Taking the largest diagonal entry first
+   leaves those of a singular matrix that are lost in the noise to the last. They are pinned, which gives a generalized
+   inverse. Items are entries, except where the pivot is chosen. */
 typedef struct {
   Csr           matrix;
-  const Scalar *magnitude, *from;
-  Scalar       *to;
-  int           step;
-} InvertDenseArgs;
+  const Scalar *magnitude;
+  Scalar       *from, *to;
+  int          *pivot;
+  uint8_t      *taken;
+} DenseArgs;
+typedef DenseArgs MakeDenseArgs, ChoosePivotArgs, InvertDenseArgs;
+
+ROW void MakeDense(const MakeDenseArgs *a, Item item)
+{
+  const int n   = a->matrix.rows * a->matrix.bs;
+  a->to[item.i] = ElementOf(&a->matrix, item.i / n, item.i % n);
+}
+
+ROW void ChoosePivot(const ChoosePivotArgs *a, Item item)
+{
+  const int n    = a->matrix.rows * a->matrix.bs;
+  uint64_t  best = 0;
+  for (int p = item.lane; p < n; p += item.lanes) {
+    const uint64_t offer = a->taken[p] ? 0 : Offer(Abs(a->from[p * n + p]) / REAL_PART(a->magnitude[p]), p);
+    if (offer > best) best = offer;
+  }
+  const int chosen = BestOffer(item, best);
+  if (item.lane) return;
+  *a->pivot        = chosen;
+  a->taken[chosen] = true;
+}
 
 ROW void InvertDense(const InvertDenseArgs *a, Item item)
 {
-  const int n = a->matrix.rows * a->matrix.bs, i = item.i / n, j = item.i % n, p = a->step;
-  if (p < 0) {
-    a->to[item.i] = ElementOf(&a->matrix, i, j);
-    return;
-  }
-  Scalar pivot = a->from[p * n + p];
+  const int n = a->matrix.rows * a->matrix.bs, i = item.i / n, j = item.i % n, p = *a->pivot;
+  Scalar    pivot = a->from[p * n + p];
   if (Abs(pivot) <= GALERKIN_NOISE * REAL_PART(a->magnitude[p]))
     pivot = Phase(ElementOf(&a->matrix, p, p)) * a->magnitude[p];
   const Scalar top = (j == p ? ONE : a->from[p * n + j]) / pivot;

@@ -2,25 +2,36 @@
 #pragma once
 #include "kernels/factor.h"
 
+/* What of a product's left matrix counts. Zeros keep all of it. */
 typedef struct {
-  Csr            left, right, product;
-  const uint8_t *kept;   /* which entries of `left` count; null for all */
-  int            stride; /* items are every so many rows, when a sample is counted */
+  const uint8_t *kept;    /* flags its entries */
+  int            longest; /* rows with more entries count as empty */
+} Filter;
+
+ROW int FilteredEnd(const Csr *A, Filter filter, int i)
+{
+  return filter.longest && A->start[i + 1] - A->start[i] > filter.longest ? A->start[i] : A->start[i + 1];
+}
+
+typedef struct {
+  Csr    left, right, product;
+  Filter filter;
+  int    stride; /* items are every so many rows, when a sample is counted */
 } MultiplyArgs;
 typedef MultiplyArgs MultiplyPatternsArgs, MultiplyValuesArgs;
 
 /* Merges the rows of `right` through a window of 64 columns, which needs no memory and leaves them sorted. Without
-   an array of columns, it leaves the row's length in `start`. */
+   an array of columns, it leaves the row's length in `start`. A row costs up to its two lengths multiplied. */
 ROW void MultiplyPatterns(const MultiplyPatternsArgs *a, Item item)
 {
   const Csr *L = &a->left, *R = &a->right, *P = &a->product;
-  const int  i     = item.i * a->stride;
+  const int  i = item.i * a->stride, end = FilteredEnd(L, a->filter, i);
   int        count = 0;
   for (int window = -64; window < INT32_MAX;) {
     uint64_t present = 0;
     int      next    = INT32_MAX;
-    for (int e = L->start[i] + item.lane; e < L->start[i + 1]; e += item.lanes) {
-      if (a->kept && !a->kept[e]) continue;
+    for (int e = L->start[i] + item.lane; e < end; e += item.lanes) {
+      if (a->filter.kept && !a->filter.kept[e]) continue;
       const int last = R->start[L->column[e] + 1];
       int       f    = LowerBound(R->column, R->start[L->column[e]], last, window);
       for (; f < last && R->column[f] < window + 64; f++) present |= (uint64_t)1 << (R->column[f] - window);
@@ -39,8 +50,8 @@ ROW void MultiplyValues(const MultiplyValuesArgs *a, Item item)
   const Csr *L = &a->left, *R = &a->right, *P = &a->product;
   const int  bs = item.variant ? L->bs : 1, i = item.i, first = P->start[i], last = P->start[i + 1];
   for (int t = item.lane; t < (last - first) * bs * bs; t += item.lanes) P->value[(size_t)first * bs * bs + t] = ZERO;
-  for (int e = L->start[i]; e < L->start[i + 1]; e++) {
-    if (a->kept && !a->kept[e]) continue;
+  for (int e = L->start[i], end = FilteredEnd(L, a->filter, i); e < end; e++) {
+    if (a->filter.kept && !a->filter.kept[e]) continue;
     const int   k    = L->column[e];
     const Block l_ik = CsrBlock(L, bs, i, e);
     LANE_SYNC(item);
@@ -85,4 +96,20 @@ ROW void JoinColumns(const JoinColumnsArgs *a, Item item)
     a->to.value[e + L->start[i + 1]]  = R->value[e];
   }
   if (!item.lane) a->to.start[i + 1] = last;
+}
+
+/* The columns of a scalar matrix that lie before its number of rows. Without an array of columns, this only counts. */
+typedef struct {
+  Csr from, to;
+} SquarePartArgs;
+
+ROW void SquarePart(const SquarePartArgs *a, Item item)
+{
+  const Csr *A     = &a->from;
+  const int  first = A->start[item.i], length = LowerBound(A->column, first, A->start[item.i + 1], A->rows) - first;
+  if (!a->to.column && !item.lane) a->to.start[item.i] = length;
+  for (int k = item.lane; a->to.column && k < length; k += item.lanes) {
+    a->to.column[a->to.start[item.i] + k] = A->column[first + k];
+    a->to.value[a->to.start[item.i] + k]  = A->value[first + k];
+  }
 }

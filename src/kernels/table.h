@@ -66,6 +66,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(MultiplyPatterns, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                           \
   X(MultiplyValues, ANY_ORDER, 2, 0, NoPrologue, NoHelper)                                                             \
   X(RegularPattern, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                             \
+  X(SquarePart, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
   X(JoinColumns, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
   X(Couplings, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
   X(LargestCoupling, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                            \
@@ -84,6 +85,8 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(RestrictMagnitudes, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                         \
   X(SmoothProlongator, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                          \
   X(ScaleMatrix, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(MakeDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
+  X(ChoosePivot, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
   X(InvertDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)
 
 /* X(function, its state). One thread runs it once the sums before it are complete. */

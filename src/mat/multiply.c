@@ -19,11 +19,11 @@ static PetscErrorCode CountEntries(Arena *arena, MultiplyArgs *args)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode CsrEstimateProduct(Exec *exec, const Csr *left, const Csr *right, double *entries)
+PetscErrorCode CsrEstimateProduct(Exec *exec, const Csr *left, Filter filter, const Csr *right, double *entries)
 {
   enum { SAMPLES = 512 };
   /* An odd stride does not fall into step with the unknowns of a node or the side of a grid as easily. */
-  MultiplyArgs args = {.left = *left, .right = *right, .stride = left->rows / SAMPLES | 1};
+  MultiplyArgs args = {.left = *left, .right = *right, .filter = filter, .stride = left->rows / SAMPLES | 1};
 
   PetscFunctionBegin;
   SCRATCH(scratch, exec);
@@ -32,9 +32,9 @@ PetscErrorCode CsrEstimateProduct(Exec *exec, const Csr *left, const Csr *right,
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode CsrMultiplyPatterns(Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right, Csr *product)
+PetscErrorCode CsrMultiplyPatterns(Arena *arena, const Csr *left, Filter filter, const Csr *right, Csr *product)
 {
-  MultiplyArgs args = {.left = *left, .right = *right, .kept = kept, .stride = 1};
+  MultiplyArgs args = {.left = *left, .right = *right, .filter = filter, .stride = 1};
   int          values;
 
   PetscFunctionBegin;
@@ -47,7 +47,7 @@ PetscErrorCode CsrMultiplyPatterns(Arena *arena, const Csr *left, const uint8_t 
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right, Csr *product)
+PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, Filter filter, const Csr *right, Csr *product)
 {
   const Launch launch = {.kernel  = KERNEL_MultiplyValues,
                          .variant = left->bs > 1,
@@ -57,7 +57,7 @@ PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, const uint8_t *k
   PetscFunctionBegin;
   PetscCall(DeviceNew(arena, CsrValueCount(product), &product->value));
   PetscCall(ExecLaunch(arena->exec, launch,
-                       &(MultiplyArgs){.left = *left, .right = *right, .product = *product, .kept = kept}));
+                       &(MultiplyArgs){.left = *left, .right = *right, .product = *product, .filter = filter}));
   PetscCall(PetscLogFlops(2 * RowLength(right) * (double)CsrValueCount(left) * left->bs));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -65,8 +65,8 @@ PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, const uint8_t *k
 PetscErrorCode CsrMultiply(Arena *arena, const Csr *left, const Csr *right, Csr *product)
 {
   PetscFunctionBegin;
-  PetscCall(CsrMultiplyPatterns(arena, left, NULL, right, product));
-  PetscCall(CsrMultiplyValues(arena, left, NULL, right, product));
+  PetscCall(CsrMultiplyPatterns(arena, left, UNFILTERED, right, product));
+  PetscCall(CsrMultiplyValues(arena, left, UNFILTERED, right, product));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -82,11 +82,26 @@ PetscErrorCode CsrRegular(Arena *arena, int length, int repeats, Csr *A)
 PetscErrorCode CsrSelection(Arena *arena, int rows, int columns, const int *chosen, Csr *selection)
 {
   PetscFunctionBegin;
-  *selection = (Csr){.rows = rows, .columns = columns, .entries = chosen ? rows : Min(rows, columns), .bs = 1};
+  *selection = (Csr){.rows = rows, .columns = columns, .entries = rows, .bs = 1};
   PetscCall(CsrRegular(arena, 1, 1, selection));
   if (chosen) PetscCall(Upload(arena->exec, selection->column, chosen, rows));
   PetscCall(DeviceNew(arena, selection->entries, &selection->value));
   PetscCall(Run(arena->exec, Fill, selection->entries, .to = selection->value, .value = 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode CsrSquarePart(Arena *arena, const Csr *A, Csr *square)
+{
+  SquarePartArgs args = {.from = *A, .to = {.rows = A->rows, .columns = A->rows, .bs = 1}};
+
+  PetscFunctionBegin;
+  PetscCall(DeviceNew(arena, A->rows + 1, &args.to.start));
+  PetscCall(RunWith(arena->exec, SquarePart, A->rows, 1, &args));
+  PetscCall(ExecScan(arena->exec, args.to.start, A->rows, &args.to.entries));
+  PetscCall(DeviceNew(arena, args.to.entries, &args.to.column));
+  PetscCall(DeviceNew(arena, args.to.entries, &args.to.value));
+  PetscCall(RunWith(arena->exec, SquarePart, A->rows, CsrLanes(A), &args));
+  *square = args.to;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -2,20 +2,22 @@
 #pragma once
 #include "mat/csr.h"
 
-/* `kept` flags the entries of `left` that count, unless it is null. */
-PetscErrorCode CsrMultiplyPatterns(Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right, Csr *product);
+#define UNFILTERED ((Filter){0})
+
+PetscErrorCode CsrMultiplyPatterns(Arena *arena, const Csr *left, Filter filter, const Csr *right, Csr *product);
 /* Allocates product->value and fills it. */
-PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right, Csr *product);
+PetscErrorCode CsrMultiplyValues(Arena *arena, const Csr *left, Filter filter, const Csr *right, Csr *product);
 /* Both of the above. */
 PetscErrorCode CsrMultiply(Arena *arena, const Csr *left, const Csr *right, Csr *product);
 /* About how many entries the product has, from a sample of its rows. */
-PetscErrorCode CsrEstimateProduct(Exec *exec, const Csr *left, const Csr *right, double *entries);
+PetscErrorCode CsrEstimateProduct(Exec *exec, const Csr *left, Filter filter, const Csr *right, double *entries);
 
 /* Allocates a pattern of A's size, whose first rows have `length` entries. Entry e is in column e / repeats, wrapped
    around. */
 PetscErrorCode CsrRegular(Arena *arena, int length, int repeats, Csr *A);
-/* A scalar matrix of ones, whose row i has its only entry in column chosen[i]. With no list that is i, if there is
-   such a column. */
+/* A scalar matrix of ones, whose row i has its only entry in column chosen[i].  With no list that is i. */
 PetscErrorCode CsrSelection(Arena *arena, int rows, int columns, const int *chosen, Csr *selection);
+/* The first A->rows columns of a scalar matrix. */
+PetscErrorCode CsrSquarePart(Arena *arena, const Csr *A, Csr *square);
 /* [left right], for scalar matrices. */
 PetscErrorCode CsrJoin(Arena *arena, const Csr *left, const Csr *right, Csr *joined);

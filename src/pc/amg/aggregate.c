@@ -15,8 +15,8 @@ static PetscErrorCode NodeGraph(Arena *arena, const Csr *A, int node, Csr *graph
   if (rows == 1) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(CsrRegular(&scratch, 1, rows, &join));
   PetscCall(CsrRegular(&scratch, rows, 1, &join_transposed));
-  PetscCall(CsrMultiplyPatterns(&scratch, graph, NULL, &join, &by_rows));
-  PetscCall(CsrMultiplyPatterns(arena, &join_transposed, NULL, &by_rows, graph));
+  PetscCall(CsrMultiplyPatterns(&scratch, graph, (Filter){.longest = HubLength(A)}, &join, &by_rows));
+  PetscCall(CsrMultiplyPatterns(arena, &join_transposed, UNFILTERED, &by_rows, graph));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -27,11 +27,12 @@ static PetscErrorCode MeasureCouplings(Arena *arena, const Hierarchy *h, const L
   const Csr *G = level->node == A->bs ? A : &level->strength.graph;
 
   PetscFunctionBegin;
-  *args = (StrengthArgs){.matrix    = *A,
-                         .graph     = *G,
-                         .node      = level->node,
-                         .threshold = h->options.threshold,
-                         .strength  = level->strength.strength};
+  *args = (StrengthArgs){.matrix     = *A,
+                         .graph      = *G,
+                         .node       = level->node,
+                         .hub_length = HubLength(A),
+                         .threshold  = h->options.threshold,
+                         .strength   = level->strength.strength};
   PetscCall(DeviceNew(arena, G->rows, &args->fixed));
   PetscCall(DeviceNew(arena, G->rows, &args->largest));
   PetscCall(DeviceNew(arena, G->entries, &args->size));
@@ -57,21 +58,19 @@ static PetscErrorCode MeasureAsymmetry(const Hierarchy *h, StrengthArgs args, As
 
 PetscErrorCode StrengthHasMoved(const Hierarchy *h, const Csr *A, bool *moved)
 {
-  /* The share of the nodes that may be served badly. */
-  const double TOLERATED = 1e-3;
+
   StrengthArgs args;
   Asymmetry    asymmetry;
-  int          count;
+  int          any;
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
   PetscCall(MeasureCouplings(&scratch, h, h->level, A, &args));
   PetscCall(MeasureAsymmetry(h, args, &asymmetry));
-  PetscCall(DeviceFilled(&scratch, args.graph.rows + 1, 0, &args.moved));
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.moved));
   PetscCall(RunWith(h->exec, Strengths, args.graph.rows, CsrLanes(&args.graph), &args));
-  PetscCall(ExecScan(h->exec, args.moved, args.graph.rows, &count));
-  *moved = count > TOLERATED * args.graph.rows || asymmetry.transpose != h->asymmetry.transpose ||
-           asymmetry.adjoint != h->asymmetry.adjoint;
+  PetscCall(Download(h->exec, &any, args.moved, 1));
+  *moved = any || asymmetry.transpose != h->asymmetry.transpose || asymmetry.adjoint != h->asymmetry.adjoint;
   PetscCall(OnAnyRank(UnknownsComm(&h->level->unknowns), moved));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -3,7 +3,7 @@
 
 static const char *const smoother_names[] = {"auto", "chebyshev", "ilu", "PCGPUAMGSmoother", "SMOOTHER_", NULL};
 
-enum { MOST_DEGREE = 8, LARGEST_DIRECT = 4096, LARGEST_REPLICATED = 1000000 };
+enum { MOST_DEGREE = 8, LARGEST_DIRECT = 1000, LARGEST_REPLICATED = 1000000 };
 
 /* Brings the mirrors up to date, and tells whether their patterns are new on any rank. */
 static PetscErrorCode ReadMatrix(PC pc, Mat *matrix, bool *anew)

@@ -8,13 +8,13 @@ static const Real DAMPING = (Real)1.7;
 static const double MOST_GROWTH = 3;
 
 /* `pattern` lasts, and `product` is the same with values. */
-static PetscErrorCode Multiply(Arena *lasting, Arena *arena, const Csr *left, const uint8_t *kept, const Csr *right,
+static PetscErrorCode Multiply(Arena *lasting, Arena *arena, const Csr *left, Filter filter, const Csr *right,
                                Csr *pattern, Csr *product)
 {
   PetscFunctionBegin;
-  if (!pattern->start) PetscCall(CsrMultiplyPatterns(lasting, left, kept, right, pattern));
+  if (!pattern->start) PetscCall(CsrMultiplyPatterns(lasting, left, filter, right, pattern));
   *product = *pattern;
-  PetscCall(CsrMultiplyValues(arena, left, kept, right, product));
+  PetscCall(CsrMultiplyValues(arena, left, filter, right, product));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -27,7 +27,7 @@ static PetscErrorCode Smooth(const Hierarchy *h, Level *level, LevelValues *v)
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
   PetscCall(GhostRowsAppend(&scratch, &level->unknowns, &level[1].unknowns, &level->T, &T));
-  PetscCall(Multiply(&level->arena, &v->arena, &v->A, kept, &T, &level->P, &v->P));
+  PetscCall(Multiply(&level->arena, &v->arena, &v->A, (Filter){kept, HubLength(&v->A)}, &T, &level->P, &v->P));
   PetscCall(RunLanes(h->exec, SmoothProlongator, level->unknowns.own, CsrLanes(&v->P), .matrix = v->A,
                      .tentative = level->T, .prolongator = v->P, .kept = kept, .weight = v->weight,
                      .damping = DAMPING));
@@ -39,7 +39,7 @@ static PetscErrorCode FillsIn(const Hierarchy *h, const Level *level, const Csr 
   double entries[2] = {0, (double)A->entries * h->modes / level->node};
 
   PetscFunctionBegin;
-  PetscCall(CsrEstimateProduct(h->exec, A, P, &entries[0]));
+  PetscCall(CsrEstimateProduct(h->exec, A, (Filter){.longest = HubLength(A)}, P, &entries[0]));
   PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, entries, 2, MPI_DOUBLE, MPI_SUM, UnknownsComm(&level->unknowns)));
   *fills = entries[0] > MOST_GROWTH * entries[1];
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -90,9 +90,9 @@ PetscErrorCode Coarsen(const Hierarchy *h, Level *level, LevelValues *v, LevelVa
   SCRATCH(scratch, h->exec);
   PetscCall(Prolongator(&scratch, h, level, v, &P));
   PetscCall(Restrictor(h, level, &P, v));
-  PetscCall(Multiply(&level->arena, &scratch, &v->A, NULL, &P, &level->AP, &AP));
+  PetscCall(Multiply(&level->arena, &scratch, &v->A, (Filter){.longest = HubLength(&v->A)}, &P, &level->AP, &AP));
   PetscCall(GhostRowsAppend(&scratch, &level->unknowns, &coarse->unknowns, &AP, &AP));
-  PetscCall(Multiply(&coarse->arena, &next->arena, &v->R, NULL, &AP, &coarse->A, &next->A));
+  PetscCall(Multiply(&coarse->arena, &next->arena, &v->R, UNFILTERED, &AP, &coarse->A, &next->A));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -1,7 +1,7 @@
 /* Decides what each level is, and stores it for the cycle. */
 #include "pc/amg/hierarchy.h"
 
-/* A coarse level with more than this share of the rows is not worth having. */
+/* A coarse level with more than this share of the nodes is not worth having. */
 static const double SLOWEST_COARSENING = 0.8;
 
 PetscErrorCode HierarchyClear(Hierarchy *h)
@@ -56,7 +56,8 @@ static PetscErrorCode PlanCoarsening(Hierarchy *h, Level *level, const StrengthA
   PetscCall(UnknownsCreate(h->exec, UnknownsComm(u), level->T.columns * level->T.bs, &level[1].unknowns));
   const PetscInt coarse = UnknownsTotal(&level[1].unknowns);
   level[1].node         = h->modes;
-  if (coarse && (double)coarse <= SLOWEST_COARSENING * (double)UnknownsTotal(u)) level->kind = LEVEL_SMOOTHED;
+  if (coarse && (double)coarse / h->modes <= SLOWEST_COARSENING * (double)UnknownsTotal(u) / level->node)
+    level->kind = LEVEL_SMOOTHED;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -156,16 +157,24 @@ static PetscErrorCode StoreInverse(const Hierarchy *h, Level *level, const Level
 {
   const int n       = level->unknowns.own;
   Csr       inverse = {.rows = n, .columns = n, .entries = n * n, .bs = 1};
-  Scalar   *dense[2];
+  DenseArgs args    = {.matrix = v->A, .magnitude = v->magnitude};
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
-  for (int k = 0; k < 2; k++) PetscCall(DeviceNew(&scratch, n * n, &dense[k]));
-  for (int step = -1; step < n; step++)
-    PetscCall(Run(h->exec, InvertDense, n * n, .matrix = v->A, .magnitude = v->magnitude, .from = dense[(step + 2) % 2],
-                  .to = dense[(step + 1) % 2], .step = step));
+  PetscCall(DeviceNew(&scratch, n * n, &args.from));
+  PetscCall(DeviceNew(&scratch, n * n, &args.to));
+  PetscCall(DeviceNew(&scratch, 1, &args.pivot));
+  PetscCall(DeviceFilled(&scratch, n, 0, &args.taken));
+  PetscCall(RunWith(h->exec, MakeDense, n * n, 1, &args));
+  for (int step = 0; step < n; step++) {
+    Scalar *const result = args.to;
+    args.to              = args.from;
+    args.from            = result;
+    PetscCall(RunWith(h->exec, ChoosePivot, 1, MAX_LANES, &args));
+    PetscCall(RunWith(h->exec, InvertDense, n * n, 1, &args));
+  }
   PetscCall(CsrRegular(&scratch, Max(n, 1), 1, &inverse));
-  inverse.value = dense[n % 2];
+  inverse.value = args.to;
   PetscCall(Store(h, &inverse, IDENTITY, IDENTITY, (StorageChoices){0}, &level->matrix));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -88,6 +88,12 @@ static inline bool HasSmoother(const Level *level)
   return level->kind != LEVEL_REPLICATED && level->kind != LEVEL_DIRECT;
 }
 
+/* A row longer than this is a hub, and is left to the smoother. Interpolating it would fill in all that it joins. */
+static inline int HubLength(const Csr *A)
+{
+  return (int)PetscMin(PetscMax(512, 16.0 * A->entries / Max(A->rows, 1)), INT32_MAX);
+}
+
 /* Symmetric or Hermitian, once boundary conditions are set aside. */
 static inline bool IsSelfAdjoint(const Hierarchy *h)
 {

@@ -49,16 +49,15 @@ PetscErrorCode IluSetUp(const Hierarchy *h, Level *level, const Csr *scaled)
 {
   const Unknowns *u   = &level->unknowns;
   Ilu            *ilu = &level->ilu;
-  Csr             A   = *scaled, own_columns;
+  Csr             A   = *scaled;
   FactorReport    report;
-  FactorArgs      args = {.rule = {.of_scale = 100 * REAL_EPSILON, .exchanges_rows = true}};
+  /* The rows have been scaled to about 1. A small pivot stands for a mode that the coarse levels take care of, and
+     dividing by it would magnify a null vector, so it is pinned. */
+  FactorArgs args = {.rule = {.absolute = (Real)1e-3, .boost = 1, .exchanges_rows = true}};
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
-  if (u->layout) {
-    PetscCall(CsrSelection(&scratch, u->all, u->own, NULL, &own_columns));
-    PetscCall(CsrMultiply(&scratch, scaled, &own_columns, &A));
-  }
+  if (u->layout) PetscCall(CsrSquarePart(&scratch, scaled, &A));
   if (!h->levels) PetscCall(Analyse(h, level, &A));
   PetscCall(DiagonalRenew(&ilu->triangles.diagonal, h->exec, A.rows, A.bs));
   args.factor  = ilu->pattern;
@@ -66,7 +65,7 @@ PetscErrorCode IluSetUp(const Hierarchy *h, Level *level, const Csr *scaled)
   PetscCall(DeviceNew(&scratch, CsrValueCount(&args.factor), &args.factor.value));
   PetscCall(CsrGather(h->exec, &A, level->order, VALUES_DIRECT, PETSC_FALSE, &args.factor));
   PetscCall(EliminateRows(h->exec, ilu->groups, args, &report));
-  bool failed = report.failed || report.unstable;
+  bool failed = report.unstable;
   PetscCall(OnAnyRank(UnknownsComm(u), &failed));
   ilu->usable                  = !failed;
   const StorageChoices choices = {.compact = report.wide || h->options.full_precision || KSPGPU_SINGLE ? PETSC_FALSE

@@ -42,33 +42,19 @@ static PetscErrorCode MakeRigidMotions(PC pc)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode VectorCount(MatNullSpace space, PetscInt *count)
-{
-  PetscFunctionBegin;
-  *count = 0;
-  if (space) PetscCall(MatNullSpaceGetVecs(space, NULL, count, NULL));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-/* A true null space will do as well, if it is about the size of the constants that it displaces. */
 PetscErrorCode ModesFind(PC pc, MatNullSpace *modes)
 {
-  Amg     *amg = pc->data;
-  PetscInt count, bs;
+  Amg     *amg   = pc->data;
+  PetscInt count = 0, bs;
 
   PetscFunctionBegin;
   PetscCall(MatGetNearNullSpace(pc->pmat, modes));
-  PetscCall(VectorCount(*modes, &count));
+  if (*modes) PetscCall(MatNullSpaceGetVecs(*modes, NULL, &count, NULL));
   if (count) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(MatGetBlockSize(pc->pmat, &bs));
-  if (bs > 1 && bs == amg->dimensions) {
-    if (!amg->rigid) PetscCall(MakeRigidMotions(pc));
-    *modes = amg->rigid;
-    PetscFunctionReturn(PETSC_SUCCESS);
-  }
-  PetscCall(MatGetNullSpace(pc->pmat, modes));
-  PetscCall(VectorCount(*modes, &count));
-  if (count < bs || count > 2 * bs) *modes = NULL;
+  const bool is_body = bs > 1 && bs == amg->dimensions;
+  if (is_body && !amg->rigid) PetscCall(MakeRigidMotions(pc));
+  *modes = is_body ? amg->rigid : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
