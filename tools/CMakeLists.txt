@@ -11,6 +11,7 @@ set_source_files_properties(run.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE=1)
 
 add_executable(kspgpu-solve main.c)
 target_link_libraries(kspgpu-solve PRIVATE kspgpu_solve_objects)
+target_compile_definitions(kspgpu-solve PRIVATE KSPGPU_VERSION="${PROJECT_VERSION}")
 file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_property(TARGET kspgpu-solve APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${to_libraries}")
 set_property(TARGET kspgpu-solve PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
@@ -49,4 +50,8 @@ if(KSPGPU_TESTS)
   add_command_test(names_an_unused_option "result +CONVERGED.*Option left: name:-rsh[^\n]*\n(Option[^\n]*\n)*$"
     small.mtx -kspgpu_backend host -rsh b.mtx)
   add_command_test(gives_petsc_errors_one_line "kspgpu-solve: KSPSetType[^\n]*gpugc\nstatus 2" small.mtx -ksp_type gpugc)
+  add_command_test(gives_help "^usage: .*the other options[.]\n$" --help)
+  add_command_test(gives_its_version "^kspgpu-solve ${PROJECT_VERSION}, [^\n]*\n$" -version)
+  add_command_test(compares_on_blocks "gamg.*to paste"
+    small.mtx -kspgpu_backend host -compare -mat_type baij -mat_block_size 2)
 endif()

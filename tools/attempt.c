@@ -98,7 +98,7 @@ static PetscErrorCode Solve(const System *system, Conduct conduct, KSP ksp, Outc
   double      began, ready, done;
 
   PetscFunctionBeginUser;
-  PetscCall(KSPSetOperators(ksp, system->A, system->A));
+  PetscCall(KSPSetOperators(ksp, system->converted, system->converted));
   PetscCall(KSPSetFromOptions(ksp));
   if (conduct.most_iterations) {
     PetscReal rtol, atol, dtol;
@@ -142,11 +142,14 @@ PetscErrorCode Attempt(const System *system, const char *solver, Conduct conduct
     if (added[k]) PetscCall(PetscOptionsSetValue(NULL, word[k], word[k + 1]));
   }
   PetscCall(KSPCreate(PETSC_COMM_WORLD, &ksp));
-  PetscCall(Solve(system, conduct, ksp, outcome));
+  const PetscErrorCode error = ErrorAgree(Solve(system, conduct, ksp, outcome));
+  /* Destroying is collective. */
+  if (error && !ErrorIsShared()) return error;
   PetscCall(KSPDestroy(&ksp));
   for (int k = 0; k + 1 < count; k += 2)
     if (added[k]) PetscCall(PetscOptionsClearValue(NULL, word[k]));
   PetscCall(PetscStrToArrayDestroy(count, word));
+  PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

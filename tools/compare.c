@@ -22,18 +22,26 @@ static PetscErrorCode Time(const System *system, const char *solver, double seco
 
 PetscErrorCode Compare(const System *system, const Plan *plan, const char **fastest)
 {
-  double best = INFINITY;
+  double best    = INFINITY;
+  int    refused = 0;
 
   PetscFunctionBeginUser;
   *fastest = NULL;
   PetscCall(PetscPrintf(PETSC_COMM_WORLD, "\n%10s %10s %10s %9s  %-24s %s\n", "set-up ms", "solve ms", "iterations",
                         "residual", "result", "options"));
   for (int k = 0; k < plan->count; k++) {
-    Outcome o;
+    Outcome o        = {0};
     bool    given_up = false;
 
     if (*fastest && plan->stage[k] != plan->stage[k - 1]) break;
-    PetscCall(Time(system, plan->solver[k], PetscMax(PATIENCE * best, least_seconds), &o, &given_up));
+    const PetscErrorCode error = Time(system, plan->solver[k], PetscMax(PATIENCE * best, least_seconds), &o, &given_up);
+    if (error) {
+      /* A misspelt type, or an error that every row has, is a fault of the command line. */
+      if (!ErrorIsShared() || error == PETSC_ERR_ARG_UNKNOWN_TYPE || ++refused == plan->count) PetscCall(error);
+      PetscCall(
+        PetscPrintf(PETSC_COMM_WORLD, "%44s%-24s %s\n%44s%s\n", "", "CANNOT_RUN", plan->solver[k], "", ErrorText()));
+      continue;
+    }
     PetscCall(PetscPrintf(PETSC_COMM_WORLD, "%10.1f %10.1f %10" PetscInt_FMT " %9.1e  %-24s %s\n", 1e3 * o.setup,
                           1e3 * o.solve, o.iterations, (double)o.residual, given_up ? "TOO_SLOW" : OutcomeName(&o),
                           plan->solver[k]));

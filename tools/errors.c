@@ -41,6 +41,42 @@ PetscErrorCode ErrorShare(PetscErrorCode code)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Messages between pairs cannot be mistaken for a collective call that the other ranks may still be in. */
+PetscErrorCode ErrorAgree(PetscErrorCode code)
+{
+  const double deadline = MPI_Wtime() + 5;
+  PetscMPIInt  size, heard = 0;
+
+  PetscFunctionBeginUser;
+  if (!code || ErrorIsShared()) PetscFunctionReturn(code);
+  PetscCallMPI(MPI_Comm_size(PETSC_COMM_WORLD, &size));
+  MPI_Request *sends;
+  PetscCall(PetscMalloc1(size, &sends));
+  for (PetscMPIInt r = 0; r < size; r++) PetscCallMPI(MPI_Isend(NULL, 0, MPI_INT, r, 0, PETSC_COMM_WORLD, &sends[r]));
+  while (heard < size && MPI_Wtime() < deadline) {
+    PetscMPIInt arrived;
+
+    PetscCallMPI(MPI_Iprobe(heard, 0, PETSC_COMM_WORLD, &arrived, MPI_STATUS_IGNORE));
+    if (!arrived) continue;
+    PetscCallMPI(MPI_Recv(NULL, 0, MPI_INT, heard, 0, PETSC_COMM_WORLD, MPI_STATUS_IGNORE));
+    heard++;
+  }
+  if (heard == size) {
+    PetscCallMPI(MPI_Waitall(size, sends, MPI_STATUSES_IGNORE));
+    kept.ranks = size;
+  }
+  PetscCall(PetscFree(sends));
+  PetscFunctionReturn(code);
+}
+
+bool ErrorIsShared(void)
+{
+  PetscMPIInt size;
+
+  (void)MPI_Comm_size(PETSC_COMM_WORLD, &size);
+  return kept.ranks == size;
+}
+
 const char *ErrorText(void)
 {
   return kept.text;
@@ -48,12 +84,11 @@ const char *ErrorText(void)
 
 PetscErrorCode ErrorReport(int status)
 {
-  PetscMPIInt rank, size;
+  PetscMPIInt rank;
 
   PetscFunctionBeginUser;
   PetscCallMPI(MPI_Comm_rank(PETSC_COMM_WORLD, &rank));
-  PetscCallMPI(MPI_Comm_size(PETSC_COMM_WORLD, &size));
-  if (!rank || kept.ranks < size) (void)fprintf(PETSC_STDERR, "kspgpu-solve: %s\n", kept.text);
-  if (kept.ranks < size) PetscCallMPI(MPI_Abort(PETSC_COMM_WORLD, status));
+  if (!rank || !ErrorIsShared()) (void)fprintf(PETSC_STDERR, "kspgpu-solve: %s\n", kept.text);
+  if (!ErrorIsShared()) PetscCallMPI(MPI_Abort(PETSC_COMM_WORLD, status));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

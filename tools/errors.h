@@ -26,6 +26,13 @@ PetscErrorCode ErrorHandler(MPI_Comm comm, int line, const char *function, const
 /* Collective. Gives all ranks the outcome of work that rank 0 did alone. */
 PetscErrorCode ErrorShare(PetscErrorCode code);
 
+/* Follows collective work. PETSc raises many errors on single ranks though all have them, so a rank that failed waits
+   briefly for the others to fail too. If they do, the error counts as shared. */
+PetscErrorCode ErrorAgree(PetscErrorCode code);
+
+/* Whether all ranks know of the error. */
+bool ErrorIsShared(void);
+
 const char *ErrorText(void);
 
 /* Prints the message once. If other ranks do not know of the error, ends them all with this status. */

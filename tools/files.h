@@ -16,7 +16,7 @@ typedef struct {
   PetscScalar *value;
 } Csr;
 
-/* These refuse a bad file with its name, the line and the cause. */
+/* These refuse a bad file with its name, the line and the cause. `csr` must start zeroed. */
 PetscErrorCode ReadMatrix(const char *name, Csr *csr);
 PetscErrorCode ReadVector(const char *name, PetscInt length, PetscScalar *values);
 

@@ -6,12 +6,12 @@
 /* The words of the banner, in the order of their enums. */
 static const char *const objects[]    = {"matrix", "vector", NULL};
 static const char *const formats[]    = {"coordinate", "array", NULL};
-static const char *const fields[]     = {"real", "double", "integer", "complex", "pattern", NULL};
+static const char *const fields[]     = {"real", "double", "integer", "unsigned-integer", "complex", "pattern", NULL};
 static const char *const symmetries[] = {"general", "symmetric", "skew-symmetric", "hermitian", NULL};
 
 enum { MATRIX, VECTOR };
 enum { COORDINATE, ARRAY };
-enum { REAL, DOUBLE, INTEGER, COMPLEX, PATTERN };
+enum { REAL, DOUBLE, INTEGER, UNSIGNED, COMPLEX, PATTERN };
 enum { GENERAL, SYMMETRIC, SKEW, HERMITIAN };
 
 typedef struct {
@@ -101,16 +101,16 @@ static PetscErrorCode ReadInteger(Input *in, const char *what, long long least, 
 
 static PetscErrorCode ReadReal(Input *in, const char *what, PetscReal *value)
 {
-  char *word, *end;
+  char *word, *end, respelt[256];
 
   PetscFunctionBeginUser;
   PetscCall(ReadWord(in, what, &word));
   double number = strtod(word, &end);
-  if (*end == 'D' || *end == 'd') { /* Fortran's exponent */
-    char *letter = end, original = *end;
-    *letter = 'e';
-    number  = strtod(word, &end);
-    *letter = original;
+  /* Fortran's exponent has a D, or no letter if it has three digits. */
+  const bool has_d = *end == 'D' || *end == 'd';
+  if (has_d || ((*end == '+' || *end == '-') && strlen(end + 1) == 3)) {
+    if (snprintf(respelt, sizeof respelt, "%.*se%s", (int)(end - word), word, end + has_d) < (int)sizeof respelt)
+      number = strtod(respelt, &end);
   }
   REQUIRE_OF(in, !*end, "the %s \"%.40s\" is not a number", what, word);
   REQUIRE_OF(in, fabs(number) <= PETSC_MAX_REAL, "the %s %.40s is not finite in this PETSc's precision", what, word);
@@ -139,9 +139,12 @@ static PetscErrorCode ReadBanner(Input *in, Header *h)
 
   PetscFunctionBeginUser;
   PetscCall(NextLine(in, true, &found));
-  const char *word = found ? NextWord(in) : "";
+  const char *after_cr = found ? in->at + strcspn(in->at, "\r") : "";
+  const bool  cr_only  = after_cr[strspn(after_cr, " \t\r\n")] != '\0';
+  const char *word     = found ? NextWord(in) : "";
   REQUIRE_OF(in, !strcasecmp(word + strspn(word, "%"), "MatrixMarket"),
              "no %%%%MatrixMarket banner, and not a PETSc binary file");
+  REQUIRE_OF(in, !cr_only, "the lines end in CR alone; convert them to LF");
   PetscCall(ReadKeyword(in, "object", objects, &h->object));
   PetscCall(ReadKeyword(in, "format", formats, &h->format));
   PetscCall(ReadKeyword(in, "field", fields, &h->field));

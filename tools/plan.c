@@ -57,13 +57,25 @@ static const char *StockTwin(const char *type)
   return strncmp(type, "gpu", 3) ? type : type + 3;
 }
 
-/* Whether the first word of `text` is in a list that has a space before and after each word. */
-static bool IsAmong(const char *text, const char *list)
+bool IsAmong(const char *text, const char *list)
 {
-  char word[80];
+  char word[OPTIONS_ROOM];
 
   (void)snprintf(word, sizeof word, " %.*s ", (int)strcspn(text, " "), text);
   return strstr(list, word) != NULL;
+}
+
+/* A method that the user named has the options that it has in the table. */
+static const char *WithOptions(const char *type)
+{
+  const size_t length = strlen(type);
+
+  for (size_t k = 0; k < PETSC_STATIC_ARRAY_LENGTH(candidates); k++) {
+    const char *method = type == StockTwin(type) ? StockTwin(candidates[k].method) : candidates[k].method;
+
+    if (!strncmp(method, type, length) && method[length] == ' ') return method;
+  }
+  return type;
 }
 
 /* Appends options with a prefix. Where the command line has the same option, its value holds. */
@@ -133,7 +145,7 @@ PetscErrorCode PlanCreate(const Request *request, int traits, Plan *plan)
     /* A method that the user named gets one try. In a comparison, so does a preconditioner. */
     const bool one_try = *ksp_type || request->compare;
     if (!(one_try && plan->count))
-      PetscCall(PlanAdd(plan, stage, traits, *ksp_type ? ksp_type : method, *pc_type ? pc_type : pc));
+      PetscCall(PlanAdd(plan, stage, traits, *ksp_type ? WithOptions(ksp_type) : method, *pc_type ? pc_type : pc));
     if (!request->compare) continue;
     PetscCall(PlanAdd(plan, stage, traits, method, pc));
     PetscCall(PlanAdd(plan, stage, traits, StockTwin(method), candidates[k].stock));

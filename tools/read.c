@@ -67,6 +67,16 @@ static PetscErrorCode InputClose(Input *in)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Each entry is finite, but a sum of repeats may not be. */
+static PetscErrorCode CheckSums(const char *name, PetscInt count, const PetscScalar *values)
+{
+  PetscFunctionBeginUser;
+  for (PetscInt k = 0; k < count; k++)
+    REQUIRE(!PetscIsInfOrNanReal(PetscRealPart(values[k])) && !PetscIsInfOrNanReal(PetscImaginaryPart(values[k])),
+            PETSC_COMM_SELF, "%s: a sum of repeated entries is not finite", name);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode ReadMatrix(const char *name, Csr *csr)
 {
   Input in = {.name = name};
@@ -74,6 +84,8 @@ PetscErrorCode ReadMatrix(const char *name, Csr *csr)
   PetscFunctionBeginUser;
   PetscErrorCode error = ReadEntries(&in);
   if (!error) error = CsrCreate(&in.entries, csr);
+  if (!error) error = CheckSums(name, csr->start[csr->rows], csr->value);
+  if (error) PetscCall(CsrDestroy(csr));
   PetscCall(InputClose(&in));
   PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -91,5 +103,6 @@ PetscErrorCode ReadVector(const char *name, PetscInt length, PetscScalar *values
   for (PetscInt k = 0; !error && k < e->count; k++) values[e->row[k] + e->column[k]] += e->value[k];
   PetscCall(InputClose(&in));
   PetscCall(error);
+  PetscCall(CheckSums(name, length, values));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -5,6 +5,23 @@
 
 #define PRINT(...) PetscPrintf(PETSC_COMM_WORLD, __VA_ARGS__)
 
+/* PETSc passes over these in silence, and the system solved would not be the one that was meant. */
+static PetscErrorCode RefuseStrays(char *const *arguments)
+{
+  PetscBool is_option, takes_value = PETSC_TRUE; /* the matrix is the program's value */
+
+  PetscFunctionBeginUser;
+  for (; *arguments; arguments++, takes_value = is_option) {
+    const char *word = *arguments;
+
+    PetscCall(PetscOptionsValidKey(word, &is_option));
+    const bool stray = is_option ? word[1] == '-' || strchr(word, '=') || !strcmp(word, "-b") : !takes_value;
+    REQUIRE(!stray, PETSC_COMM_WORLD,
+            "unexpected argument \"%s\"; write options as -name VALUE, and the right-hand side as -rhs FILE", word);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode ReadOptions(Request *r)
 {
   const struct {
@@ -37,6 +54,8 @@ static PetscErrorCode ReadOptions(Request *r)
   PetscCall(PetscOptionsBool("-progress", "Show how a long solve is going", NULL, r->progress, &r->progress, NULL));
   PetscOptionsEnd();
   REQUIRE(!lacks_value, PETSC_COMM_WORLD, "%s needs a value", lacks_value);
+  REQUIRE(!*r->output || *r->rhs || *r->reference, PETSC_COMM_WORLD,
+          "-o needs -rhs or -reference, or it would save a made-up solution");
   /* The plan says where these apply. */
   PetscCall(PetscOptionsClearValue(NULL, "-ksp_type"));
   PetscCall(PetscOptionsClearValue(NULL, "-pc_type"));
@@ -79,6 +98,33 @@ static PetscErrorCode SolveAndPrint(const Request *request, const System *system
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The user's options apply to every solver. One that was never used made no difference, and must stay unused. */
+static PetscErrorCode PrintUsersOptions(const char *solver)
+{
+  char known[OPTIONS_ROOM + 128], *all, **word;
+  int  count;
+
+  PetscFunctionBeginUser;
+  PetscCall(
+    PetscSNPrintf(known, sizeof known, " -rhs -reference -o -compare -progress -options_file -dll_append %s ", solver));
+  PetscCall(PetscOptionsGetAll(NULL, &all));
+  PetscCall(PetscStrToArray(all, ' ', &count, &word));
+  for (int k = 0; k < count; k++) {
+    const char *value = NULL;
+    PetscBool   used;
+
+    if (*word[k] != '-' || IsAmong(word[k], known)) continue;
+    PetscCall(PetscOptionsUsed(NULL, word[k] + 1, &used));
+    if (!used) continue;
+    PetscCall(PetscOptionsFindPair(NULL, NULL, word[k], &value, NULL));
+    PetscCall(PRINT(" %s", word[k]));
+    if (value && *value) PetscCall(PRINT(strchr(value, ' ') ? " \"%s\"" : " %s", value));
+  }
+  PetscCall(PetscStrToArrayDestroy(count, word));
+  PetscCall(PetscFree(all));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Another program has to load the plugin, so this names the copy that is running. */
 static PetscErrorCode PrintToPaste(const char *solver)
 {
@@ -88,18 +134,22 @@ static PetscErrorCode PrintToPaste(const char *solver)
   PetscCall(PRINT("\nThe fastest, to paste:\n"));
   if (strstr(solver, " gpu") && dladdr(dlsym(RTLD_NEXT, "KSPGPURegister"), &plugin))
     PetscCall(PRINT("-dll_append %s ", plugin.dli_fname));
-  PetscCall(PRINT("%s\n", solver));
+  PetscCall(PRINT("%s", solver));
+  PetscCall(PrintUsersOptions(solver));
+  PetscCall(PRINT("\n"));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode Work(const char *matrix, System *system, bool *done)
+static PetscErrorCode Work(char *const *arguments, System *system, bool *done)
 {
+  const char  *matrix  = MatrixName(arguments);
   const double began   = MPI_Wtime();
   Request      request = {.matrix = matrix};
   Plan         plan;
   PetscBool    help;
 
   PetscFunctionBeginUser;
+  PetscCall(RefuseStrays(arguments));
   PetscCall(ReadOptions(&request));
   PetscCall(PetscOptionsHasHelp(NULL, &help));
   if (help && !matrix) {
@@ -124,14 +174,14 @@ static PetscErrorCode Work(const char *matrix, System *system, bool *done)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode Run(const char *matrix, int *status)
+PetscErrorCode Run(char *const *arguments, int *status)
 {
   System system = {0};
   bool   done   = false;
 
   PetscFunctionBeginUser;
   PetscCall(PetscPushErrorHandler(ErrorHandler, NULL));
-  const PetscErrorCode error = Work(matrix, &system, &done);
+  const PetscErrorCode error = Work(arguments, &system, &done);
   PetscCall(PetscPopErrorHandler());
   *status = error ? REFUSED : done ? SOLVED : NOT_SOLVED;
   if (*status == NOT_SOLVED) ErrorKeep(PETSC_COMM_WORLD, "the system was not solved");

@@ -1,11 +1,17 @@
-/* The parts of kspgpu-solve above its files. All calls are collective, except TraitsFind(). */
+/* The parts of kspgpu-solve above its files. All calls are collective, except TraitsFind() and those on strings. */
 #pragma once
 #include "files.h"
 
 enum { SOLVED, NOT_SOLVED, REFUSED }; /* exit statuses */
 
-/* The whole program, between PetscInitialize() and PetscFinalize(). `matrix` is null if none was named. */
-PetscErrorCode Run(const char *matrix, int *status);
+/* The whole program, between PetscInitialize() and PetscFinalize(). The arguments follow the program's name, and end
+ * with a null. */
+PetscErrorCode Run(char *const *arguments, int *status);
+
+static inline const char *MatrixName(char *const *arguments)
+{
+  return *arguments && **arguments != '-' ? *arguments : NULL;
+}
 
 /* The command line. An empty string was not given. */
 typedef struct {
@@ -30,7 +36,7 @@ enum {
 PetscErrorCode TraitsFind(const Csr *csr, int *traits);
 
 typedef struct {
-  Mat      A;
+  Mat      A, converted;    /* as read, which judges an answer, and of the type that the solvers get */
   Vec      b, x, reference; /* the last is null if the solution is unknown */
   PetscInt rows, nonzeros;
   int      traits;
@@ -51,6 +57,9 @@ typedef struct {
   char  solver[MOST_SOLVERS][OPTIONS_ROOM];
   Stage stage[MOST_SOLVERS];
 } Plan;
+
+/* Whether the first word of `text` is in a list that has a space before and after each word. */
+bool IsAmong(const char *text, const char *list);
 
 /* The solvers to try in turn, or to compare. */
 PetscErrorCode PlanCreate(const Request *request, int traits, Plan *plan);

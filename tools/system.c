@@ -1,5 +1,6 @@
 /* Spreads the system from rank 0, which reads the files, and collects the solution there. */
 #include "solve.h"
+#include <sys/stat.h>
 
 /* Runs a call on rank 0, and fails on all ranks if it does. */
 #define CALL_ON_FIRST_RANK(call)                                                                                       \
@@ -79,7 +80,20 @@ static PetscErrorCode LoadMatrix(const Request *request, System *system)
   PetscCall(CsrDestroy(&own));
   if (system->traits & IS_HERMITIAN) PetscCall(MatSetOption(system->A, MAT_HERMITIAN, PETSC_TRUE));
   if (system->traits & IS_SYMMETRIC) PetscCall(MatSetOption(system->A, MAT_SYMMETRIC, PETSC_TRUE));
-  if (*request->mat_type) PetscCall(MatConvert(system->A, request->mat_type, MAT_INPLACE_MATRIX, &system->A));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Convert(const char *type, System *system)
+{
+  PetscFunctionBeginUser;
+  /* Not all of PETSc's SBAIJ code conjugates, so a Hermitian matrix will not do. */
+  REQUIRE(!strstr(type, "sbaij") || system->traits & IS_SYMMETRIC, PETSC_COMM_WORLD,
+          "-mat_type %s keeps one triangle, but the matrix is not equal to its transpose", type);
+  if (*type) PetscCall(MatConvert(system->A, type, MAT_INITIAL_MATRIX, &system->converted));
+  else {
+    PetscCall(PetscObjectReference((PetscObject)system->A));
+    system->converted = system->A;
+  }
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -127,13 +141,28 @@ static PetscErrorCode InventSolution(Vec x)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode CheckOutput(const Request *request)
+{
+  const char *const inputs[] = {request->matrix, request->rhs, request->reference};
+  struct stat       in, out;
+
+  PetscFunctionBeginUser;
+  const bool exists = !stat(request->output, &out);
+  for (size_t k = 0; exists && k < PETSC_STATIC_ARRAY_LENGTH(inputs); k++)
+    REQUIRE(stat(inputs[k], &in) || in.st_dev != out.st_dev || in.st_ino != out.st_ino, PETSC_COMM_SELF,
+            "%s: -o would replace an input file", request->output);
+  PetscCall(WriteCheck(request->output));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode SystemLoad(const Request *request, System *system)
 {
   PetscFunctionBeginUser;
   /* A wrong -o should not cost a long solve. */
-  if (*request->output) CALL_ON_FIRST_RANK(WriteCheck(request->output));
+  if (*request->output) CALL_ON_FIRST_RANK(CheckOutput(request));
   PetscCall(LoadMatrix(request, system));
-  PetscCall(MatCreateVecs(system->A, &system->x, &system->b));
+  PetscCall(Convert(request->mat_type, system));
+  PetscCall(MatCreateVecs(system->converted, &system->x, &system->b));
   if (*request->reference || !*request->rhs) PetscCall(VecDuplicate(system->x, &system->reference));
   if (*request->reference) PetscCall(Transfer(system->reference, request->reference, SCATTER_REVERSE));
   else if (!*request->rhs) PetscCall(InventSolution(system->reference));
@@ -151,6 +180,7 @@ PetscErrorCode SystemDestroy(System *system)
 {
   PetscFunctionBeginUser;
   PetscCall(MatDestroy(&system->A));
+  PetscCall(MatDestroy(&system->converted));
   PetscCall(VecDestroy(&system->b));
   PetscCall(VecDestroy(&system->x));
   PetscCall(VecDestroy(&system->reference));

@@ -8,6 +8,12 @@
 #define BANNER  "%%MatrixMarket matrix "
 #define GENERAL BANNER "coordinate real general\n"
 
+#if defined(PETSC_USE_REAL_SINGLE)
+  #define HUGE_ENTRY "1 1 3e38\n"
+#else
+  #define HUGE_ENTRY "1 1 1e308\n"
+#endif
+
 static PetscErrorCode Expand(const Csr *csr, PetscScalar *dense)
 {
   const PetscInt n = csr->rows;
@@ -84,6 +90,8 @@ static PetscErrorCode ReadsEveryKind(void)
      {150, 0, 0, -0.25},
      "\xEF\xBB\xBF%%matrixmarket MATRIX Coordinate REAL General\r\n% 100%s\r\n\r\n \t2\t2 2\r\n\r\n"
      "1 1 1.5D+02\r\n  % more\r\n2 2 -2.5d-1 % last\r\n\r\n"},
+    {4, {1, 2, 3, 4}, BANNER "array unsigned-integer general\n4 1\n1\n2\n3\n4\n"},
+    {4, {1, -25, 0.5, (PetscReal)0.1e-100}, BANNER "array real general\n4 1\n0.1+001\n-.25+002\n5.-001\n0.1-100\n"},
     {4, {1, 0, 3, 4}, BANNER "array real general\n4 1\n1\n0\n3\n4\n"},
     {4, {1, 2, 3, 4}, BANNER "array integer general\n1 4\n1\n2\n3\n4\n"},
     {4, {0, 5, 0, 1}, GENERAL "4 1 3\n4 1 1\n2 1 2\n2 1 3\n"},
@@ -130,6 +138,10 @@ static PetscErrorCode RefusesWithLineAndCause(void)
     {0, GENERAL "1 1 1\n1.0 1 1\n", ":3: the row \"1.0\" is not an integer"},
     {0, GENERAL "1 1 1\n1 1 1,5\n", ":3: the value \"1,5\" is not a number"},
     {0, GENERAL "1 1 1\n1 1 1.5D\n", ":3: the value \"1.5D\" is not a number"},
+    {0, GENERAL "1 1 1\n1 1 1-2.5\n", ":3: the value \"1-2.5\" is not a number"},
+    {0, BANNER "array real general\r1 1\r1\r", ":1: the lines end in CR alone"},
+    {0, GENERAL "1 1 2\n" HUGE_ENTRY HUGE_ENTRY, "a.mtx: a sum of repeated entries is not finite"},
+    {1, GENERAL "1 1 2\n" HUGE_ENTRY HUGE_ENTRY, "a.mtx: a sum of repeated entries is not finite"},
     {0, GENERAL "1 1 1\n1 1 nan\n", ":3: the value nan is not finite"},
     {0, GENERAL "1 1 1\n1 1 1e999\n", ":3: the value 1e999 is not finite"},
     {0, GENERAL "1 1 1\n1 1 1 2\n", ":3: expected the end of the line, not \"2\""},

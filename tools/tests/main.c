@@ -47,7 +47,7 @@ static PetscErrorCode GpuIsMissing(bool *missing)
 
   PetscFunctionBeginUser;
   PetscCall(PutText("one.mtx", "%%MatrixMarket matrix array real general\n1 1\n2\n"));
-  PetscCall(Run("one.mtx", &status));
+  PetscCall(Run((char *[]){"one.mtx", NULL}, &status));
   *missing = status == REFUSED && strstr(ErrorText(), "has no usable GPU");
   EXPECT(*missing || status == SOLVED, "Cannot solve 2 x = b");
   PetscFunctionReturn(PETSC_SUCCESS);

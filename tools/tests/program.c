@@ -32,10 +32,13 @@ static PetscErrorCode ExpectRun(const char *options, int expected_status, const 
 {
   FILE        *out = PETSC_STDOUT, *err = PETSC_STDERR;
   PetscOptions database;
-  char        *command_line;
+  char        *command_line, **arguments, line[2 * OPTIONS_ROOM];
+  int          count;
   int          status = -1;
 
   PetscFunctionBeginUser;
+  PetscCall(PetscSNPrintf(line, sizeof line, "A.mtx %s", options));
+  PetscCall(PetscStrToArray(line, ' ', &count, &arguments));
   PetscCall(PetscOptionsGetAll(NULL, &command_line));
   PetscCall(PetscOptionsCreate(&database));
   PetscCall(PetscOptionsInsertString(database, command_line));
@@ -48,11 +51,12 @@ static PetscErrorCode ExpectRun(const char *options, int expected_status, const 
   EXPECT(capture, "Cannot capture the output");
   rewind(capture);
   PETSC_STDOUT = PETSC_STDERR = capture;
-  const PetscErrorCode error  = Run("A.mtx", &status);
+  const PetscErrorCode error  = Run(arguments, &status);
   PETSC_STDOUT                = out;
   PETSC_STDERR                = err;
   (void)fflush(capture);
   PetscCall(error);
+  PetscCall(PetscStrToArrayDestroy(count, arguments));
   PetscCall(PetscOptionsPop());
   PetscCall(PetscOptionsDestroy(&database));
   PetscCallMPI(MPI_Bcast(printed, sizeof printed, MPI_CHAR, 0, PETSC_COMM_WORLD));
@@ -146,6 +150,7 @@ static PetscErrorCode DoesAsItIsTold(void)
   PetscCall(ExpectError(0, small));
   PetscCall(ExpectRun("-ksp_type gpucg -ksp_max_it 1", NOT_SOLVED, "DIVERGED_ITS"));
   EXPECT_ABSENT("trying");
+  EXPECT_PRINTED("-ksp_divtol 1e10");
   PetscCall(ExpectRun("-pc_type gpujacobi -ksp_max_it 1", NOT_SOLVED, "trying"));
   EXPECT_ABSENT("gpuilu");
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -155,7 +160,8 @@ static PetscErrorCode NeverAcceptsAWrongAnswer(void)
 {
   PetscFunctionBeginUser;
   PetscCall(PutRing(-1, 3, -1));
-  PetscCall(ExpectRun("-ksp_type preonly -o wrong.mtx", NOT_SOLVED, "FALSE_CONVERGENCE"));
+  PetscCall(PutText("b.mtx", "%%MatrixMarket vector coordinate real general\n12 1\n1 1\n"));
+  PetscCall(ExpectRun("-ksp_type preonly -rhs b.mtx -o wrong.mtx", NOT_SOLVED, "FALSE_CONVERGENCE"));
   EXPECT(access("wrong.mtx", F_OK), "A wrong answer was saved");
   PetscCall(ExpectRun("-ksp_type preonly -pc_type none -ksp_rtol 0.3", NOT_SOLVED, "FALSE_CONVERGENCE"));
 
@@ -198,19 +204,19 @@ static PetscErrorCode AllRanksGetTheError(void)
 {
   PetscFunctionBeginUser;
   PetscCall(PutText("A.mtx", ARRAY "2 2\n1\n0\nzero\n1\n"));
-  PetscCall(ExpectRun("-o none.mtx", REFUSED, "A.mtx:5: the value \"zero\" is not a number"));
+  PetscCall(ExpectRun("-rhs b.mtx -o none.mtx", REFUSED, "A.mtx:5: the value \"zero\" is not a number"));
   PetscCall(PutRing(-1, 3, -1));
   PetscCall(ExpectRun("-o none.mtx -rhs A.mtx", REFUSED, "A.mtx:2: expected a vector of length 12"));
   EXPECT(access("none.mtx", F_OK), "A file was left behind");
   PetscCall(ExpectRun("-reference %s%n", REFUSED, "%s%n: cannot read"));
-  PetscCall(ExpectRun("-o nowhere/x.mtx", REFUSED, "nowhere/x.mtx: cannot write"));
+  PetscCall(ExpectRun("-rhs b.mtx -o nowhere/x.mtx", REFUSED, "nowhere/x.mtx: cannot write"));
   EXPECT_ABSENT("solver");
-  PetscCall(ExpectRun("-o .", REFUSED, ".: not a regular file"));
+  PetscCall(ExpectRun("-rhs b.mtx -o .", REFUSED, ".: not a regular file"));
   PetscCall(ExpectRun("-rhs", REFUSED, "-rhs needs a value"));
   PetscCall(ExpectRun("-mat_block_size 5", REFUSED, "-mat_block_size 5 does not divide 12 rows"));
 
   int status = SOLVED;
-  PetscCall(Run(NULL, &status));
+  PetscCall(Run((char *[]){NULL}, &status));
   EXPECT(status == REFUSED && strstr(ErrorText(), "must be the matrix"), "A run without a matrix was not refused");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -234,10 +240,61 @@ static PetscErrorCode ComparesAndGivesOptionsThatWork(void)
   PetscCall(ExpectRun(options, SOLVED, "CONVERGED"));
   PetscCall(ExpectError(0, small));
 
+  PetscCall(
+    ExpectRun("-compare -pc_factor_levels 3 -sub_pc_factor_levels 3 -unheard_of", SOLVED, "pc_factor_levels 3"));
+  EXPECT_ABSENT("-compare");
+  EXPECT_ABSENT("-unheard_of");
+
   PetscCall(PutRing(1, 0, 3));
   PetscCall(ExpectRun("-compare", SOLVED, "DIVERGED_PC_FAILED       -ksp_type bcgs"));
   PetscCall(ExpectRun("-compare -ksp_max_it 0", NOT_SOLVED, "-pc_factor_levels 2"));
   EXPECT_ABSENT("to paste");
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode RefusesWhatWasNotMeant(void)
+{
+  const char *const strays[] = {"b.mtx", "-b b.mtx", "--rhs b.mtx", "-rhs=b.mtx", "-ksp_rtol 1e-3 b.mtx"};
+
+  PetscFunctionBeginUser;
+  PetscCall(PutRing(-2, 4, -1));
+  PetscCall(PutText("b.mtx", "kept"));
+  FOR_EACH (k, strays) PetscCall(ExpectRun(strays[k], REFUSED, "as -rhs FILE"));
+  PetscCall(ExpectRun("-o x.mtx", REFUSED, "-o needs -rhs"));
+  PetscCall(ExpectRun("-rhs b.mtx -o ./A.mtx", REFUSED, "would replace an input"));
+  PetscCall(ExpectRun("-rhs b.mtx -o b.mtx", REFUSED, "would replace an input"));
+  PetscCall(ExpectRun("-reference b.mtx -o b.mtx", REFUSED, "would replace an input"));
+  PetscCall(ExpectRun("-mat_type sbaij", REFUSED, "keeps one triangle"));
+#if defined(PETSC_USE_COMPLEX)
+  PetscCall(PutRing(-1 + PETSC_i, 4, -1 - PETSC_i));
+  PetscCall(ExpectRun("-mat_type sbaij", REFUSED, "keeps one triangle"));
+#endif
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-mat_type sbaij", SOLVED, "CONVERGED"));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode RefuseToSetUp(PC pc)
+{
+  (void)pc;
+  SETERRQ(PETSC_COMM_SELF, PETSC_ERR_SUP, "Not for this matrix");
+}
+
+static PetscErrorCode CreateUnfitPC(PC pc)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PCSetType(pc, PCSHELL));
+  PetscCall(PCShellSetSetUp(pc, RefuseToSetUp));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ComparesPastARowThatCannotRun(void)
+{
+  PetscFunctionBeginUser;
+  PetscCall(PCRegister("unfit", CreateUnfitPC));
+  PetscCall(PutRing(-1, 3, -1));
+  PetscCall(ExpectRun("-compare -pc_type unfit", SOLVED, "CANNOT_RUN"));
+  EXPECT_PRINTED("Not for this matrix");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -280,5 +337,7 @@ const Test program_tests[] = {{"chooses_from_the_values", ChoosesFromTheValues},
                               {"reads_and_writes_vectors", ReadsAndWritesVectors},
                               {"all_ranks_get_the_error", AllRanksGetTheError},
                               {"compares_and_gives_options_that_work", ComparesAndGivesOptionsThatWork},
+                              {"refuses_what_was_not_meant", RefusesWhatWasNotMeant},
+                              {"compares_past_a_row_that_cannot_run", ComparesPastARowThatCannotRun},
                               {"shows_progress_of_a_long_solve", ShowsProgressOfALongSolve},
                               {NULL, NULL}};
