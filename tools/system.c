@@ -50,6 +50,11 @@ static PetscErrorCode ReadAndDescribe(const Request *request, Csr *whole, System
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static bool KeepsOneTriangle(const char *type)
+{
+  return strstr(type, "sbaij") != NULL;
+}
+
 static PetscErrorCode LoadMatrix(const Request *request, System *system)
 {
   const MPI_Comm comm  = PETSC_COMM_WORLD;
@@ -78,7 +83,9 @@ static PetscErrorCode LoadMatrix(const Request *request, System *system)
   PetscCall(MatSeqAIJSetPreallocationCSR(system->A, own.start, own.column, own.value));
   PetscCall(MatMPIAIJSetPreallocationCSR(system->A, own.start, own.column, own.value));
   PetscCall(CsrDestroy(&own));
-  if (system->traits & IS_HERMITIAN) PetscCall(MatSetOption(system->A, MAT_HERMITIAN, PETSC_TRUE));
+  /* On a complex PETSc, SBAIJ with blocks refuses this flag even if all values are real. */
+  if (system->traits & IS_HERMITIAN && !KeepsOneTriangle(request->mat_type))
+    PetscCall(MatSetOption(system->A, MAT_HERMITIAN, PETSC_TRUE));
   if (system->traits & IS_SYMMETRIC) PetscCall(MatSetOption(system->A, MAT_SYMMETRIC, PETSC_TRUE));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -87,7 +94,7 @@ static PetscErrorCode Convert(const char *type, System *system)
 {
   PetscFunctionBeginUser;
   /* Not all of PETSc's SBAIJ code conjugates, so a Hermitian matrix will not do. */
-  REQUIRE(!strstr(type, "sbaij") || system->traits & IS_SYMMETRIC, PETSC_COMM_WORLD,
+  REQUIRE(!KeepsOneTriangle(type) || system->traits & IS_SYMMETRIC, PETSC_COMM_WORLD,
           "-mat_type %s keeps one triangle, but the matrix is not equal to its transpose", type);
   if (*type) PetscCall(MatConvert(system->A, type, MAT_INITIAL_MATRIX, &system->converted));
   else {

@@ -270,7 +270,7 @@ static PetscErrorCode RefusesWhatWasNotMeant(void)
   PetscCall(ExpectRun("-mat_type sbaij", REFUSED, "keeps one triangle"));
 #endif
   PetscCall(PutRing(-1, 3, -1));
-  PetscCall(ExpectRun("-mat_type sbaij", SOLVED, "CONVERGED"));
+  PetscCall(ExpectRun("-mat_type sbaij -mat_block_size 2", SOLVED, "CONVERGED"));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
