@@ -22,18 +22,17 @@ ROW int ScalarColumn(ScalarRow row, int t)
   return row.bs == 1 ? row.column[t] : row.column[t / row.bs] * row.bs + t % row.bs;
 }
 
-/* Null outside the pattern. */
-ROW Scalar *ElementAt(const Csr *A, int row, int column)
+/* Negative outside the pattern. */
+ROW int PlaceIn(ScalarRow row, int column)
 {
-  const ScalarRow r     = RowOf(A, row);
-  const int       entry = Find(r.column, 0, r.length / r.bs, column / r.bs);
-  return entry < 0 ? NULL : r.value + (entry * r.bs + column % r.bs);
+  const int entry = Find(row.column, 0, row.length / row.bs, column / row.bs);
+  return entry < 0 ? -1 : entry * row.bs + column % row.bs;
 }
 
 ROW Scalar ElementOf(const Csr *A, int row, int column)
 {
-  const Scalar *at = ElementAt(A, row, column);
-  return at ? *at : ZERO;
+  const int t = PlaceIn(RowOf(A, row), column);
+  return t < 0 ? ZERO : RowOf(A, row).value[t];
 }
 
 /* A node NEEDS a neighbour whose coupling is among its largest. The coupling is MUTUAL if each needs the other. */

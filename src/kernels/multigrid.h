@@ -25,11 +25,12 @@ typedef WeighArgs RootDiagonalArgs, WeighRowsArgs;
 /* A coarse unknown that stands for nothing, or for a null vector, has only noise on its diagonal. It is pinned. */
 ROW void RootDiagonal(const RootDiagonalArgs *a, Item item)
 {
-  Scalar    *at   = ElementAt(&a->matrix, item.i, item.i);
-  const Real size = at ? Abs(*at) : 0, given = a->finest ? size : REAL_PART(a->magnitude[item.i]);
-  const Real scale = given > 0 ? given : 1;
-  const bool lost  = size <= GALERKIN_NOISE * given;
-  if (lost && at && !a->finest) *at = MAKE_SCALAR(scale, 0);
+  const ScalarRow row  = RowOf(&a->matrix, item.i);
+  const int       t    = PlaceIn(row, item.i);
+  const Real      size = t < 0 ? 0 : Abs(row.value[t]), given = a->finest ? size : REAL_PART(a->magnitude[item.i]);
+  const Real      scale = given > 0 ? given : 1;
+  const bool      lost  = size <= GALERKIN_NOISE * given;
+  if (lost && t >= 0 && !a->finest) row.value[t] = MAKE_SCALAR(scale, 0);
   a->magnitude[item.i] = MAKE_SCALAR(scale, 0);
   a->root[item.i]      = MAKE_SCALAR(Sqrt(lost ? scale : size), 0);
 }

@@ -129,7 +129,7 @@ static PetscErrorCode AddAscent(Program *program, const Hierarchy *h, Level *lev
 
 PetscErrorCode AddCycle(Program *program, Hierarchy *h, Apply apply)
 {
-  Iterate x[MAX_LEVELS];
+  Iterate x[MAX_LEVELS] = {{0}};
 
   PetscFunctionBegin;
   PetscCall(AddDiagonal(program, h->level->unknowns.own, h->weight, 1, ApplyFront(apply, h->level->b)));

@@ -71,7 +71,7 @@ PetscErrorCode GhostsAdd(Unknowns *u, PetscInt count, const PetscInt *global)
   PetscCall(ArenaFree(&u->arena, &u->global));
   u->global    = list;
   u->ascending = list + ghosts;
-  u->place     = list + 2 * ghosts;
+  u->place     = u->ascending + ghosts;
   PetscCall(PetscArraycpy(u->ascending, u->global, ghosts));
   for (PetscInt g = 0; g < ghosts; g++) u->place[g] = g;
   PetscCall(PetscSortIntWithArray(ghosts, u->ascending, u->place));
