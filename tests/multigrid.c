@@ -189,10 +189,7 @@ static PetscErrorCode GiveCoordinates(KSP ksp)
 
 static PetscErrorCode RigidMotionsSaveIterations(void)
 {
-  Case         c = {.ksp     = KSPCG,
-                    .pc      = "amg",
-                    .ours    = SPREAD,
-                    .options = IS_SINGLE ? "-ksp_rtol 1e-3" : "-ksp_norm_type unpreconditioned"};
+  Case         c = {.ksp = KSPCG, .pc = "amg", .ours = SPREAD, .options = "-ksp_norm_type unpreconditioned"};
   MatNullSpace rigid;
   PetscInt     without;
 
