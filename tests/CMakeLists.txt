@@ -3,6 +3,10 @@ add_executable(kspgpu_tests
   contract.c defaults.c failures.c faults.c given.c levels.c lifecycle.c methods.c multigrid.c
   options.c outer.c parallel.c preconditioners.c properties.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
+# CMake leaves the toolkit's folder out of the run path, and the loader may not know it.
+if(KSPGPU_CUDA)
+  set_property(TARGET kspgpu_tests APPEND PROPERTY BUILD_RPATH $<TARGET_FILE_DIR:CUDA::cusparse>)
+endif()
 # LAPACK is whichever one PETSc brings.
 target_link_options(kspgpu_tests PRIVATE LINKER:--copy-dt-needed-entries)
 add_executable(reload reload.c)
