@@ -45,7 +45,9 @@ if(KSPGPU_TESTS)
   set(test_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl=^tcp,openib,ofi,uct OPENBLAS_NUM_THREADS=1
-    OMPI_MCA_odls_base_sigkill_timeout=0)
+    OMPI_MCA_odls_base_sigkill_timeout=0 "OMPI_MCA_orte_top_session_dir=${PROJECT_BINARY_DIR}/mpi")
+  # An Open MPI 4 job removes that folder if it is empty, even as another job starts to use it.
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/mpi/keep")
   add_subdirectory(tutorials)
   add_subdirectory(tests/docs)
   add_subdirectory(tests/package)
