@@ -12,6 +12,8 @@ static PetscErrorCode ReadBack(const Storage *storage, Csr M, const Unknowns *ro
 
   PetscFunctionBeginUser;
   SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&scratch, M.entries, &M.column));
+  PetscCall(StorageRead(storage, &M));
   PetscCall(DeviceNew(&scratch, CsrValueCount(&M), &M.value));
   PetscCall(StorageRead(storage, &M));
   PetscCall(CsrExpand(&scratch, &M, &M));

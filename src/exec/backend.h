@@ -47,4 +47,4 @@ PetscErrorCode CudaIdentify(PetscInt device, PetscBool *found, int *identity);
 /* With no usable GPU, leaves exec->backend null and the cause in exec->description. */
 PetscErrorCode CudaOpen(Exec *exec, PetscInt device);
 
-extern const int kernel_sums[KERNEL_COUNT];
+extern const int kernel_sums[KERNEL_COUNT], kernel_variants[KERNEL_COUNT];

@@ -3,6 +3,9 @@
 #define AS_SUMS(Name, order, variants, sums, ...) sums,
 const int kernel_sums[KERNEL_COUNT] = {KERNELS(AS_SUMS)};
 
+#define AS_VARIANTS(Name, order, variants, ...) variants,
+const int kernel_variants[KERNEL_COUNT] = {KERNELS(AS_VARIANTS)};
+
 /* Opened on first use and kept until PetscFinalize(). */
 static struct {
   Exec cuda, host[2];

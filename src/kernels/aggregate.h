@@ -1,67 +1,27 @@
 /* Rows that find which nodes are strongly coupled, and gather those into aggregates. Items are nodes. */
 #pragma once
-#include "kernels/csr.h"
-
-/* One scalar row of a matrix of any block size. Its entry t lies in column ScalarColumn(t). */
-typedef struct {
-  Scalar    *value;
-  const int *column;
-  int        length, bs;
-} ScalarRow;
-
-ROW ScalarRow RowOf(const Csr *A, int row)
-{
-  const int       i = row / A->bs, length = (A->start[i + 1] - A->start[i]) * A->bs;
-  const ScalarRow r = {A->value + (size_t)A->start[i] * A->bs * A->bs + (size_t)(row % A->bs) * length,
-                       A->column + A->start[i], length, A->bs};
-  return r;
-}
-
-ROW int ScalarColumn(ScalarRow row, int t)
-{
-  return row.bs == 1 ? row.column[t] : row.column[t / row.bs] * row.bs + t % row.bs;
-}
-
-/* Negative outside the pattern. */
-ROW int PlaceIn(ScalarRow row, int column)
-{
-  const int entry = Find(row.column, 0, row.length / row.bs, column / row.bs);
-  return entry < 0 ? -1 : entry * row.bs + column % row.bs;
-}
-
-ROW Scalar ElementOf(const Csr *A, int row, int column)
-{
-  const int t = PlaceIn(RowOf(A, row), column);
-  return t < 0 ? ZERO : RowOf(A, row).value[t];
-}
+#include "kernels/pattern.h"
 
 /* A node NEEDS a neighbour whose coupling is among its largest. The coupling is MUTUAL if each needs the other. */
 enum { WEAK, NEEDS, MUTUAL };
 
 /* A BOUNDARY node's rows are all diagonal, or nearly. A HUB has a very long one. */
-enum { BOUNDARY = 1, HUB };
-
-/* How far a matrix is from its transpose, or from its conjugate transpose. */
-enum { MIRRORED, MIRRORED_BUT_FOR_FIXED_ROWS, NOT_MIRRORED };
-
-typedef struct {
-  int transpose, adjoint;
-} Asymmetry;
+enum { BOUNDARY = EXCUSED, HUB };
 
 /* The graph's columns from its number of rows on are other ranks' nodes. */
 typedef struct {
-  Csr        matrix, graph;
-  int        node; /* its scalar rows */
-  int        hub_length;
-  Real       threshold;
-  uint8_t   *fixed;          /* left out of the aggregates, as HUB or BOUNDARY */
-  Real      *one_way, *size; /* of each edge's coupling: in this row, and the larger of both directions */
-  Real      *largest;        /* of a node's edges */
-  uint8_t   *strength;       /* of each edge */
-  int       *moved;          /* if given, `strength` is only compared, and this is raised if it differs by far */
-  Asymmetry *asymmetry;
+  Csr      matrix, graph;
+  int      node; /* its scalar rows */
+  int      hub_length;
+  Real     threshold;
+  uint8_t *fixed;          /* left out of the aggregates, as HUB or BOUNDARY */
+  Real    *one_way, *size; /* of each edge's coupling: in this row, and the larger of both directions */
+  Real    *largest;        /* of a node's edges */
+  uint8_t *strength;       /* of each edge */
+  int     *moved;          /* if given, `strength` is only compared, and this is raised if it differs by far */
+
 } StrengthArgs;
-typedef StrengthArgs CouplingsArgs, LargestCouplingArgs, StrengthsArgs, CheckSymmetryArgs;
+typedef StrengthArgs CouplingsArgs, LargestCouplingArgs, StrengthsArgs;
 
 ROW void Couplings(const CouplingsArgs *a, Item item)
 {
@@ -120,25 +80,6 @@ ROW void Strengths(const StrengthsArgs *a, Item item)
     else if (a->strength[e] > StrengthAt(a, item.i, j, a->size[e], a->threshold / 3) ||
              a->strength[e] < StrengthAt(a, item.i, j, a->size[e], 3 * a->threshold))
       RAISE_TO(a->moved, 1);
-  }
-}
-
-/* Items are scalar rows. It sees the rank's diagonal block only. */
-ROW void CheckSymmetry(const CheckSymmetryArgs *a, Item item)
-{
-  const Csr      *A     = &a->matrix;
-  const ScalarRow row   = RowOf(A, item.i);
-  const Real      noise = 1000 * REAL_EPSILON * Abs(ElementOf(A, item.i, item.i));
-  for (int t = item.lane; t < row.length; t += item.lanes) {
-    const int j = ScalarColumn(row, t);
-    if (j >= A->rows * A->bs) continue;
-    const Scalar here = row.value[t], there = ElementOf(A, j, item.i);
-    const int    kind  = a->fixed[item.i / a->node] == BOUNDARY || a->fixed[j / a->node] == BOUNDARY
-                           ? MIRRORED_BUT_FOR_FIXED_ROWS
-                           : NOT_MIRRORED;
-    const Real   limit = noise + 1000 * REAL_EPSILON * Abs(here);
-    if (Abs(here - there) > limit) RAISE_TO(&a->asymmetry->transpose, kind);
-    if (Abs(here - Conj(there)) > limit) RAISE_TO(&a->asymmetry->adjoint, kind);
   }
 }
 

@@ -111,6 +111,33 @@ ROW void ProductHelper(const ProductArgs *a, Item item)
   HelpWithChunk(&a->matrix, item, a->v.in, false);
 }
 
+/* out = of_base base + of_in in + of_product W M in, where a null W is the identity: a smoothing step, a residual, a
+   restriction or a prolongation. */
+typedef struct {
+  Operands      v;
+  Sliced        matrix;
+  const Scalar *base, *weight;
+  double        of_base, of_in, of_product;
+} RelaxArgs;
+
+ROW void Relax(const RelaxArgs *a, Item item)
+{
+  const Span   span    = OpenRow(&a->matrix, item);
+  const Scalar operand = DotOperand(&a->v, item.i);
+  Scalar       out     = a->base ? (Real)a->of_base * a->base[item.i] : ZERO;
+  if (a->of_in != 0) out += (Real)a->of_in * a->v.in[item.i];
+  const Scalar scale = (Real)a->of_product * (a->weight ? a->weight[item.i] : ONE);
+  out += scale * RowTimes(&a->matrix, span, item, a->v.in, false);
+  if (item.lane) return;
+  a->v.out[item.i] = out;
+  AddDots(item, operand, out);
+}
+
+ROW void RelaxHelper(const RelaxArgs *a, Item item)
+{
+  HelpWithChunk(&a->matrix, item, a->v.in, false);
+}
+
 /* out = (I + U)^-1 D^-1 (I + L)^-1 in, by a forward and a backward sweep. Rows wait on the values themselves, so a
    sweep's result must start out pending: the forward sweep marks `out`, and the backward one `middle` for the next
    time. With blocks a row reads its neighbours' part of `middle`, so marking that is left to a step of its own. */

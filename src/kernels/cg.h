@@ -6,6 +6,7 @@ typedef struct {
   Control control;
   Scalar  alpha; /* the step along p that x has yet to take: it rides on the next update of p */
   Scalar  beta;
+  Scalar  taken; /* the step that a folded sweep takes in place of alpha */
   Scalar  rr, zz, rz, rz_old, pw, pw_old;
   Scalar  xx, xp, pp, xAx; /* for the trust region and the objective */
   Scalar *coefficients;    /* alpha and beta of each step, for the eigenvalue estimates */
@@ -45,12 +46,25 @@ ROW bool SignChanged(Scalar now, Scalar before)
   return (REAL_PART(now) < 0 && REAL_PART(before) > 0) || (REAL_PART(now) > 0 && REAL_PART(before) < 0);
 }
 
-/* beta = r.z / (r.z)_old */
+ROW Scalar NextBeta(const CgState *s)
+{
+  return s->control.its ? s->rz / s->rz_old : ZERO;
+}
+
+/* Folded sweeps update x and p before the norm is judged. */
+ROW bool CgLookAhead(CgState *s)
+{
+  s->beta  = NextBeta(s);
+  s->taken = s->alpha;
+  s->alpha = ZERO;
+  return true;
+}
+
 ROW bool CgBeta(CgState *s)
 {
   Control *c = &s->control;
   if (!CheckFinite(c, s->rz)) return false;
-  s->beta = c->its ? s->rz / s->rz_old : ZERO;
+  s->beta = NextBeta(s);
   c->its++;
   if (IsZero(s->rz)) return End(c, s->definite || REAL_PART(s->rr) == 0 ? ENDED_ATOL : ENDED_BREAKDOWN);
   if (!KSPGPU_COMPLEX && SignChanged(s->rz, s->rz_old)) return End(c, ENDED_INDEFINITE_PC);
@@ -92,4 +106,9 @@ ROW bool CgAlpha(CgState *s)
   if (s->radius != 0 && next_xx > s->radius * s->radius) return CgEndAtEdge(s, pw, ENDED_STEP_LENGTH);
   s->objective -= REAL_PART(s->alpha * s->rz) / 2;
   return true;
+}
+
+ROW bool CgJudgeAndAlpha(CgState *s)
+{
+  return CgJudgeAndBeta(s) && CgAlpha(s);
 }

@@ -77,3 +77,36 @@ ROW Scalar CsrElement(const Csr *A, int i, int entry, int r, int c)
   const Block block = CsrBlock(A, A->bs, i, entry);
   return block.at[r * block.stride + c];
 }
+
+/* One scalar row of a matrix of any block size. Its entry t lies in column ScalarColumn(t). */
+typedef struct {
+  Scalar    *value;
+  const int *column;
+  int        length, bs;
+} ScalarRow;
+
+ROW ScalarRow RowOf(const Csr *A, int row)
+{
+  const int       i = row / A->bs, length = (A->start[i + 1] - A->start[i]) * A->bs;
+  const ScalarRow r = {A->value + (size_t)A->start[i] * A->bs * A->bs + (size_t)(row % A->bs) * length,
+                       A->column + A->start[i], length, A->bs};
+  return r;
+}
+
+ROW int ScalarColumn(ScalarRow row, int t)
+{
+  return row.bs == 1 ? row.column[t] : row.column[t / row.bs] * row.bs + t % row.bs;
+}
+
+/* Negative outside the pattern. */
+ROW int PlaceIn(ScalarRow row, int column)
+{
+  const int entry = Find(row.column, 0, row.length / row.bs, column / row.bs);
+  return entry < 0 ? -1 : entry * row.bs + column % row.bs;
+}
+
+ROW Scalar ElementOf(const Csr *A, int row, int column)
+{
+  const int t = PlaceIn(RowOf(A, row), column);
+  return t < 0 ? ZERO : RowOf(A, row).value[t];
+}

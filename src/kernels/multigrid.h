@@ -1,7 +1,7 @@
-/* Rows that give a multigrid level its numbers, and the one row of its cycle. Items are scalar rows. */
+/* Rows that give a multigrid level its numbers. Items are scalar rows. */
 #pragma once
 #include "kernels/aggregate.h"
-#include "kernels/apply.h"
+
 #include "kernels/factor.h"
 
 /* Rounding in the Galerkin products leaves this much, relative to a row's magnitude, where there should be nothing. */
@@ -154,29 +154,4 @@ ROW void InvertDense(const InvertDenseArgs *a, Item item)
     pivot = Phase(ElementOf(&a->matrix, p, p)) * a->magnitude[p];
   const Scalar top = (j == p ? ONE : a->from[p * n + j]) / pivot;
   a->to[item.i]    = i == p ? top : (j == p ? ZERO : a->from[item.i]) - a->from[i * n + p] * top;
-}
-
-/* out = of_base base + of_in in + of_product M in: a smoothing step, a residual, a restriction or a prolongation. */
-typedef struct {
-  Operands      v;
-  Sliced        matrix;
-  const Scalar *base;
-  double        of_base, of_in, of_product;
-} RelaxArgs;
-
-ROW void Relax(const RelaxArgs *a, Item item)
-{
-  const Span   span    = OpenRow(&a->matrix, item);
-  const Scalar operand = DotOperand(&a->v, item.i);
-  Scalar       out     = a->base ? (Real)a->of_base * a->base[item.i] : ZERO;
-  if (a->of_in != 0) out += (Real)a->of_in * a->v.in[item.i];
-  out += (Real)a->of_product * RowTimes(&a->matrix, span, item, a->v.in, false);
-  if (item.lane) return;
-  a->v.out[item.i] = out;
-  AddDots(item, operand, out);
-}
-
-ROW void RelaxHelper(const RelaxArgs *a, Item item)
-{
-  HelpWithChunk(&a->matrix, item, a->v.in, false);
 }

@@ -20,7 +20,7 @@ typedef struct {
   int       longest;   /* rows with more entries go to the tail */
   int       in_tail;   /* items are chunks, not rows */
   int       compact;   /* values are Compact */
-  int       unpacking; /* values move back into the matrix */
+  int       unpacking; /* values move back into the matrix or, if it has none, columns */
 } PackingArgs;
 typedef PackingArgs MeasureArgs, PackArgs;
 
@@ -78,9 +78,10 @@ ROW void Pack(const PackArgs *a, Item item)
   for (int k = item.lane; k < (a->unpacking ? run.count : span.length >> to.shift); k += item.lanes) {
     const bool padding = k >= run.count;
     const int  entry   = padding ? A->start[run.row] : run.first + k * run.step;
-    if (!r && !a->unpacking)
-      to.column[span.column + ((size_t)k << to.shift)] =
-        padding ? PADDING : PositionOf(&a->selection.column_order, A->column[entry], bs);
+    int       *column  = to.column + span.column + ((size_t)k << to.shift);
+    if (!r && !a->unpacking) *column = padding ? PADDING : PositionOf(&a->selection.column_order, A->column[entry], bs);
+    if (!r && !A->value) A->column[entry] = SourceOf(&a->selection.column_order, *column, bs);
+    if (!A->value) continue;
     const Block block = CsrBlock(A, bs, run.row, entry);
     for (int j = 0; j < bs; j++) {
       const size_t at = span.value + (size_t)j * span.length + ((size_t)k << to.shift), element = r * block.stride + j;

@@ -87,6 +87,40 @@ ROW void CheckShape(const CheckShapeArgs *a, Item item)
   if (d < 0 || (A->value && A->bs == 1 && IsZero(A->value[d]))) RAISE_TO(&a->shape->zero_diagonal, 1);
 }
 
+/* How far a matrix is from its transpose, or from its conjugate transpose. */
+enum { MIRRORED, MIRRORED_UNLESS_EXCUSED, NOT_MIRRORED };
+
+typedef struct {
+  int transpose, adjoint;
+} Asymmetry;
+
+enum { EXCUSED = 1 };
+
+typedef struct {
+  Csr            matrix;
+  const uint8_t *mark; /* optional: which nodes are EXCUSED */
+  int            node; /* its scalar rows */
+  Asymmetry     *asymmetry;
+} CheckSymmetryArgs;
+
+/* Items are scalar rows. It sees the rank's diagonal block only. */
+ROW void CheckSymmetry(const CheckSymmetryArgs *a, Item item)
+{
+  const Csr      *A     = &a->matrix;
+  const ScalarRow row   = RowOf(A, item.i);
+  const Real      noise = 1000 * REAL_EPSILON * Abs(ElementOf(A, item.i, item.i));
+  for (int t = item.lane; t < row.length; t += item.lanes) {
+    const int j = ScalarColumn(row, t);
+    if (j >= A->rows * A->bs) continue;
+    const Scalar here = row.value[t], there = ElementOf(A, j, item.i);
+    const bool   excused = a->mark && (a->mark[item.i / a->node] == EXCUSED || a->mark[j / a->node] == EXCUSED);
+    const int    kind    = excused ? MIRRORED_UNLESS_EXCUSED : NOT_MIRRORED;
+    const Real   limit   = noise + 1000 * REAL_EPSILON * Abs(here);
+    if (Abs(here - there) > limit) RAISE_TO(&a->asymmetry->transpose, kind);
+    if (Abs(here - Conj(there)) > limit) RAISE_TO(&a->asymmetry->adjoint, kind);
+  }
+}
+
 /* Where the values of a derived matrix come from. The last three mirror the upper triangle. */
 typedef enum {
   VALUES_DIRECT,

@@ -28,6 +28,7 @@ typedef struct {
 /* Kernels on sliced storage have a variant for each tuned block size, one for all others and for CSR, and as many again
    for Compact values. */
 enum { TUNED_BLOCKS = 8, BLOCK_VARIANTS = TUNED_BLOCKS + 1, COMPACT_VARIANTS = 2 * BLOCK_VARIANTS };
+enum { COMPACT_SCALARS = BLOCK_VARIANTS };
 
 ROW bool IsTuned(int variant)
 {
@@ -85,16 +86,23 @@ ROW void AwaitInputs(Item item, const Scalar *x, int count, const int *index, Sc
   } while (together ? ANY_OF(in_step, pending) : pending);
 }
 
+/* A second matrix of scalars on the same columns, and a lane's share of its row times x. */
+typedef struct {
+  const Scalar *value, *x;
+  bool          same_x; /* as the first matrix has */
+  Scalar        sum;
+} Beside;
+
 /* This lane's share of a row times x. With `waits`, x is being written by earlier rows of the same kernel.
    Entries go in batches, so that a batch's loads are all in flight together. */
-ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar *x, bool waits)
+ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar *x, bool waits, Beside *beside)
 {
   const int  B = UnrolledWidth(item.variant), batch = !ON_DEVICE ? 1 : B == 1 ? 4 : B <= 3 ? 2 : 1;
   const bool is_compact = item.variant >= BLOCK_VARIANTS;
   /* The tuned variants are for slices that a warp spans, where a constant step saves all address arithmetic. */
   const int step = ON_DEVICE && IsTuned(item.variant) ? MAX_LANES : item.lanes << s->shift, own = item.lane << s->shift;
   const int     *column  = s->column + (span.column + own);
-  const Scalar  *full    = (const Scalar *)s->value + (span.value + own);
+  const Scalar  *full    = (beside ? beside->value : (const Scalar *)s->value) + (span.value + own);
   const Compact *compact = (const Compact *)s->value + (span.value + own);
   Scalar         sum     = ZERO;
   NO_UNROLL
@@ -111,7 +119,7 @@ ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar
         for (int b = 0; b < B; b++) {
           const ptrdiff_t at = (ptrdiff_t)((j + b) * span.length) + (ptrdiff_t)u * step;
           if (is_compact) small[u * B + b] = inside ? STREAMED(compact + at) : (Compact)0;
-          else value[u * B + b] = inside ? STREAMED(full + at) : ZERO;
+          if (!is_compact || beside) value[u * B + b] = inside ? STREAMED(full + at) : ZERO;
         }
       }
       /* This look may come from a stale cache line, but each value is written once: stale means pending. */
@@ -120,7 +128,13 @@ ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar
         index[t] = col[t / B] * bs + j + t % B;
         input[t] = col[t / B] == PADDING ? ZERO : (x + (col[t / B] * bs + j))[t % B];
       }
+      UNROLL
+      for (int u = 0; u < batch; u++)
+        if (beside && !beside->same_x) beside->sum += value[u] * (col[u] == PADDING ? ZERO : beside->x[col[u]]);
       if (ON_DEVICE && waits) AwaitInputs(item, x, batch * B, index, input);
+      UNROLL
+      for (int u = 0; u < batch; u++)
+        if (beside && beside->same_x) beside->sum += value[u] * input[u];
       UNROLL
       for (int t = 0; t < batch * B; t++) sum += (is_compact ? (Scalar)small[t] : value[t]) * input[t];
     }
@@ -134,7 +148,7 @@ ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar
 ROW Scalar ChunkTimes(const Sliced *A, Item item, int chunk_row, const Scalar *x, bool waits)
 {
   const int bs = BlockSize(item.variant, A->bs);
-  return LaneSum(item, SpanTimes(&A->tail, bs, SpanOf(&A->tail, bs, chunk_row), item, x, waits));
+  return LaneSum(item, SpanTimes(&A->tail, bs, SpanOf(&A->tail, bs, chunk_row), item, x, waits, NULL));
 }
 
 /* On a GPU, helper warps sum the chunks beside the rows. The host sums a chunk when its row asks. */
@@ -177,7 +191,7 @@ ROW Span OpenRow(const Sliced *A, Item item)
 ROW Scalar RowTimes(const Sliced *A, Span span, Item item, const Scalar *x, bool waits)
 {
   const int bs  = BlockSize(item.variant, A->bs);
-  Scalar    sum = SpanTimes(&A->body, bs, span, item, x, waits);
+  Scalar    sum = SpanTimes(&A->body, bs, span, item, x, waits, NULL);
   if (A->chunks) sum += TailTimes(A, bs, item, x);
   return LaneSum(item, sum);
 }

@@ -4,6 +4,7 @@
 #include "kernels/bicg.h"
 #include "kernels/cg.h"
 #include "kernels/diagonal.h"
+#include "kernels/folded.h"
 #include "kernels/gmres.h"
 #include "kernels/multigrid.h"
 #include "kernels/multiply.h"
@@ -27,6 +28,8 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Product, ANY_ORDER, BLOCK_VARIANTS, 2, NoPrologue, ProductHelper)                                                  \
   X(Forward, ASCENDING, COMPACT_VARIANTS, 1, UpdatePrologue, ForwardHelper)                                            \
   X(Backward, DESCENDING, COMPACT_VARIANTS, 2, NoPrologue, BackwardHelper)                                             \
+  X(FoldedForward, ASCENDING, 1, 2, NoPrologue, NoHelper)                                                              \
+  X(FoldedBackward, DESCENDING, 1, 2, NoPrologue, NoHelper)                                                            \
   X(Relax, ANY_ORDER, COMPACT_VARIANTS, 2, NoPrologue, RelaxHelper)                                                    \
   X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, UpdatePrologue, NoHelper)                                                     \
   X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoPrologue, NoHelper)                                                     \
@@ -52,6 +55,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Narrow, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                     \
   X(Measure, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                    \
   X(Pack, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                       \
+  X(PackFolded, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                 \
   X(LabelRows, ASCENDING, 1, 0, NoPrologue, NoHelper)                                                                  \
   X(WeighOrders, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
   X(RowKeys, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                    \
@@ -95,6 +99,8 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(CgBeta, CgState)                                                                                                   \
   X(CgJudgeAndBeta, CgState)                                                                                           \
   X(CgAlpha, CgState)                                                                                                  \
+  X(CgLookAhead, CgState)                                                                                              \
+  X(CgJudgeAndAlpha, CgState)                                                                                          \
   X(PipecgBegin, PipecgState)                                                                                          \
   X(PipecgNext, PipecgState)                                                                                           \
   X(BcgsBegin, BcgsState)                                                                                              \

@@ -7,8 +7,8 @@ typedef struct {
   PetscReal radius, target, objective;
 } CG;
 
-/* z = M r and w = A p are never needed together. */
-enum { R, P, Z, W = Z, VECTORS };
+/* z = M r and w = A p are never needed together. Only folded sweeps use Q. */
+enum { R, P, Z, W = Z, Q, VECTORS };
 
 static bool Unconjugated(const Solver *s)
 {
@@ -40,6 +40,66 @@ static PetscErrorCode AddPreconditioning(Solver *s, Program *program, Update res
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* The sweeps neither remove a null space nor take the trust region's sums. */
+static bool MayFold(const Solver *s)
+{
+  return !s->null_space->count && !s->null_space->on_host && ((const CG *)s->data)->radius == 0;
+}
+
+static bool IsFolded(const Solver *s)
+{
+  return s->A.orientation->lodging == OWN_FOLDED && !s->ksp->transpose_solve;
+}
+
+/* A whole pass in two sweeps, which move 19 vectors: see kernels/folded.h. */
+static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
+{
+  const Layout      *M     = &s->M->layout;
+  const Orientation *A     = s->A.orientation;
+  CgState           *state = s->state;
+  FoldedArgs         args  = {.factor   = M->triangle[0]->packing.to.body,
+                              .matrix   = A->own.packing.to.body.value,
+                              .diagonal = A->diagonal,
+                              .inverse  = M->inverse,
+                              .alpha    = &state->alpha,
+                              .beta     = &state->beta,
+                              .x        = s->x,
+                              .r        = s->work[R],
+                              .p        = s->work[P],
+                              .q        = s->work[Q],
+                              .u        = s->between,
+                              .y        = M->middle,
+                              .fresh    = s->work[Z]};
+
+  PetscFunctionBegin;
+  program->flops += A->own.flops + A->upper.flops + 22.0 * s->space.rows;
+  PetscCall(
+    AddStorageKernel(program, M->triangle[0], KERNEL_FoldedForward, SUMS(&state->rr, &state->rz), &args, sizeof args));
+  PetscCall(AddScalarStep(s, program, SCALAR_CgLookAhead));
+  args.factor = M->triangle[1]->packing.to.body;
+  args.matrix = A->upper.packing.to.body.value;
+  args.alpha  = &state->taken;
+  PetscCall(
+    AddStorageKernel(program, M->triangle[1], KERNEL_FoldedBackward, SUMS(&state->pw, &state->zz), &args, sizeof args));
+  PetscCall(AddScalarStep(s, program, s->host_tests ? SCALAR_CgJudgeAndBeta : SCALAR_CgJudgeAndAlpha));
+  PetscCall(AddReport(s, program));
+  if (s->host_tests) PetscCall(AddScalarStep(s, program, SCALAR_CgAlpha));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode StartFolded(Solver *s, Program *program, Update residual)
+{
+  const int rows = s->space.rows;
+
+  PetscFunctionBegin;
+  PetscCall(AddAssign(program, rows, s->work[R], residual));
+  PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = s->work[P]));
+  PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = s->between));
+  PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = s->M->layout.middle, .pending = true));
+  PetscCall(AddFoldedPass(s, program));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode Start(Solver *s, Program *program)
 {
   CgState *state = s->state;
@@ -50,12 +110,12 @@ static PetscErrorCode Start(Solver *s, Program *program)
   if (!s->ksp->guess_zero)
     PetscCall(
       AddOutputSums(program, s->space.rows, (Apply){.v = {.out = s->work[W], .with = s->x}, .dot = &state->xAx}));
-  PetscCall(AddPreconditioning(s, program, residual));
+  PetscCall((IsFolded(s) ? StartFolded : AddPreconditioning)(s, program, residual));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 /* Beside the matrix and the preconditioner, a pass moves 10 vectors. */
-static PetscErrorCode Iterate(Solver *s, Program *program)
+static PetscErrorCode AddPass(Solver *s, Program *program)
 {
   CgState   *state = s->state;
   Scalar    *r = s->work[R], *p = s->work[P], *z = s->work[Z], *w = s->work[W];
@@ -73,6 +133,11 @@ static PetscErrorCode Iterate(Solver *s, Program *program)
   /* r -= alpha w;  z = M r;  beta = r.z / (r.z)_old */
   PetscCall(AddPreconditioning(s, program, (Update){.base = r, .term = {MINUS(&state->alpha, w)}}));
   PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode Iterate(Solver *s, Program *program)
+{
+  return IsFolded(s) ? AddFoldedPass(s, program) : AddPass(s, program);
 }
 
 static PetscErrorCode Solution(Solver *s, Program *program, Scalar *to)
@@ -166,6 +231,7 @@ PetscErrorCode KSPCreate_GPUCG(KSP ksp)
                                       .data_bytes       = sizeof(CG),
                                       .prepare          = Prepare,
                                       .always_converges = true,
+                                      .may_fold         = MayFold,
                                       .start            = Start,
                                       .iterate          = Iterate,
                                       .solution         = Solution,

@@ -238,7 +238,8 @@ static PetscErrorCode KSPView_GPU(KSP ksp, PetscViewer viewer)
   PetscCall(PlaceView(&s->place, s->comm, viewer));
   if (!s->has_state) PetscFunctionReturn(PETSC_SUCCESS);
   if (s->A_on_device) PetscCall(StorageView(&A->own, "matrix storage", viewer));
-  else PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: called back through MatMult()\n"));
+  if (A->lodging == OWN_FOLDED) PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: folded into the sweeps\n"));
+  if (!s->A_on_device) PetscCall(PetscViewerASCIIPrintf(viewer, "  matrix: called back through MatMult()\n"));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  preconditioner: %s\n",
                                    s->M ? "fused into the iteration" : "called back through PCApply()"));
   PetscCall(PetscViewerASCIIPrintf(viewer, "  convergence test: on the %s\n",

@@ -19,6 +19,7 @@ typedef struct {
   bool   tests_first;            /* after iteration 0, the convergence test precedes the monitors */
 
   PetscErrorCode (*prepare)(Solver *s, void *state); /* optional: fills in the state before it is uploaded */
+  bool (*may_fold)(const Solver *s);                 /* optional: whether it can take an operator that is OWN_FOLDED */
   StepList *start;                                   /* from b and x up to the norm of iteration 0 */
   StepList *iterate;
   StepList *restart; /* optional: runs when the steps stop with no ending */

@@ -49,9 +49,7 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
 {
   const size_t  rows = (size_t)s->space.rows;
   PetscObjectId id   = 0;
-  PetscBool     constant;
-  PetscInt      vectors, N;
-  const Vec    *vector;
+  PetscInt      N;
   int          *count;
 
   PetscFunctionBegin;
@@ -62,17 +60,12 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
   ArenaClear(&n->arena);
   *n = (NullSpace){.arena = {.exec = s->place.exec}, .on_host = given && given->remove ? given : NULL};
   if (!given || given->remove) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(MatNullSpaceGetVecs(given, &constant, &vectors, &vector));
+
   PetscCall(VecGetSize(s->ksp->vec_rhs, &N));
-  n->count = (int)vectors + (constant ? 1 : 0);
-  PetscCall(DeviceNew(&n->arena, n->count * rows, &n->basis.vectors));
+  PetscCall(NullSpaceLoad(&n->arena, &s->space, given, 1 / PetscSqrtReal((PetscReal)N), &n->count, &n->basis.vectors));
   PetscCall(DeviceNew(&n->arena, n->count, &n->coefficients));
   PetscCall(DeviceNew(&n->arena, 1, &count));
   PetscCall(Upload(s->place.exec, count, &n->count, 1));
-  for (PetscInt k = 0; k < vectors; k++) PetscCall(VectorLoad(&s->space, vector[k], n->basis.vectors + k * rows));
-  if (constant)
-    PetscCall(Run(s->place.exec, Fill, s->space.rows, .to = n->basis.vectors + vectors * rows,
-                  .value = 1 / PetscSqrtReal((PetscReal)N)));
   n->basis.stride = rows;
   n->basis.count  = count;
   n->id           = id;
@@ -83,6 +76,13 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
 static PetscBool Transposes(const Solver *s, bool flip)
 {
   return !s->ksp->transpose_solve == flip ? PETSC_TRUE : PETSC_FALSE;
+}
+
+static Layout OfferedLayout(const Solver *s)
+{
+  const bool folds = s->method->may_fold && s->method->may_fold(s);
+
+  return s->M && (s->M->layout.whole || folds) ? s->M->layout : (Layout){0};
 }
 
 PetscErrorCode StepsPrepare(Solver *s)
@@ -115,9 +115,11 @@ PetscErrorCode StepsPrepare(Solver *s)
   for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
     const PetscBool transposed = Transposes(s, flip);
     MatNullSpace    given      = NULL;
-    if (s->A_on_device) PetscCall(OperatorUpdate(&s->A, held, &s->space, s->settings.format, transposed));
+
     if (ksp->pc_side == PC_LEFT) PetscCall((transposed ? MatGetTransposeNullSpace : MatGetNullSpace)(A, &given));
     PetscCall(UpdateNullSpace(s, given, &s->null_space[flip]));
+    if (s->A_on_device)
+      PetscCall(OperatorUpdate(&s->A, held, &s->space, OfferedLayout(s), s->settings.format, transposed));
   }
   MirrorDropValues(s->A.own);
   MirrorDropValues(s->A.coupling);

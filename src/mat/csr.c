@@ -1,13 +1,18 @@
 #include "mat/csr.h"
 
+double RowLength(const Csr *A)
+{
+  return (double)A->entries / Max(A->rows, 1);
+}
+
 int CsrLanes(const Csr *A)
 {
-  return LanesFor(0.5 * A->entries / Max(A->rows, 1));
+  return LanesFor(RowLength(A) / 2);
 }
 
 static int ValueLanes(const Csr *A)
 {
-  return LanesFor((double)CsrValueCount(A) / Max(A->rows, 1));
+  return LanesFor(RowLength(A) * A->bs * A->bs);
 }
 
 size_t CsrValueCount(const Csr *A)
@@ -23,6 +28,14 @@ PetscErrorCode CsrAllocate(Arena *arena, Csr *A)
   PetscCall(LocalCount("nonzeros", (PetscInt64)CsrValueCount(A), &values));
   PetscCall(DeviceFilled(arena, A->rows + 1, 0, &A->start));
   PetscCall(DeviceNew(arena, A->entries, &A->column));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode CsrFreePattern(Arena *arena, Csr *A)
+{
+  PetscFunctionBegin;
+  PetscCall(ArenaFree(arena, &A->start));
+  PetscCall(ArenaFree(arena, &A->column));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -143,5 +156,17 @@ PetscErrorCode CsrShape(Exec *exec, const Csr *A, Shape *shape)
   PetscCall(DeviceFilled(&scratch, 1, 0, &found));
   PetscCall(RunLanes(exec, CheckShape, A->rows, CsrLanes(A), .matrix = *A, .shape = found));
   PetscCall(Download(exec, shape, found, 1));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode CsrAsymmetry(Exec *exec, const Csr *A, const uint8_t *mark, int node, Asymmetry *asymmetry)
+{
+  CheckSymmetryArgs args = {.matrix = *A, .mark = mark, .node = node};
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.asymmetry));
+  PetscCall(RunWith(exec, CheckSymmetry, A->rows * A->bs, CsrLanes(A), &args));
+  PetscCall(Download(exec, asymmetry, args.asymmetry, 1));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

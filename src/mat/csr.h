@@ -4,12 +4,15 @@
 
 #define IDENTITY ((Order){.bs = 1})
 
+/* The mean. */
+double RowLength(const Csr *A);
 /* Lanes for a kernel that visits each entry of a row once. */
 int    CsrLanes(const Csr *A);
 size_t CsrValueCount(const Csr *A);
 
 /* Allocates a pattern of the given size. */
 PetscErrorCode CsrAllocate(Arena *arena, Csr *A);
+PetscErrorCode CsrFreePattern(Arena *arena, Csr *A);
 
 /* Copies the pattern from `exec` to an arena of the host back end. */
 PetscErrorCode CsrDownloadPattern(Arena *host, Exec *exec, const Csr *A, Csr *copy);
@@ -25,3 +28,5 @@ PetscErrorCode CsrExpand(Arena *arena, const Csr *blocks, Csr *scalars);
 /* The block pattern of a scalar matrix, on the same values, if it is made of dense blocks of this size. */
 PetscErrorCode CsrCompress(Arena *arena, const Csr *scalars, int bs, Csr *blocks, PetscBool *fits);
 PetscErrorCode CsrShape(Exec *exec, const Csr *A, Shape *shape);
+/* For `mark` and `node`, see CheckSymmetryArgs. */
+PetscErrorCode CsrAsymmetry(Exec *exec, const Csr *A, const uint8_t *mark, int node, Asymmetry *asymmetry);

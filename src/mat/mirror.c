@@ -43,8 +43,7 @@ static PetscErrorCode FindBlocks(Mirror *m, int declared, const PetscInt *start,
       PetscCall(CsrCompress(&m->pattern, &m->stored, bs, &m->blocks, &fits));
   }
   if (!fits) PetscFunctionReturn(PETSC_SUCCESS);
-  PetscCall(ArenaFree(&m->pattern, &m->stored.start));
-  PetscCall(ArenaFree(&m->pattern, &m->stored.column));
+  PetscCall(CsrFreePattern(&m->pattern, &m->stored));
   m->stored = m->blocks;
   PetscFunctionReturn(PETSC_SUCCESS);
 }

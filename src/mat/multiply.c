@@ -1,10 +1,5 @@
 #include "mat/multiply.h"
 
-static double RowLength(const Csr *A)
-{
-  return (double)A->entries / Max(A->rows, 1);
-}
-
 /* Leaves each length's offset in product.start. */
 static PetscErrorCode CountEntries(Arena *arena, MultiplyArgs *args)
 {

@@ -1,10 +1,12 @@
 #include "mat/operator.h"
+#include "mat/multiply.h"
 #include <dlfcn.h>
 #include <petsc/private/matimpl.h>
 
 static void OrientationClear(Orientation *o)
 {
   StorageClear(&o->own);
+  StorageClear(&o->upper);
   StorageClear(&o->sending);
   StorageClear(&o->remote);
   ArenaClear(&o->arena);
@@ -50,19 +52,11 @@ static PetscErrorCode LayOutRemote(Orientation *o, const Space *space, const Csr
 /* The transpose of the matrix that copies rows to their slots. */
 static PetscErrorCode LayOutSlotSums(Orientation *o, const Halo *halo, const Space *space)
 {
-  const int slots = halo->slot.values;
-  Csr       S     = {.rows = slots, .columns = space->rows, .entries = slots, .bs = 1};
-  int      *start;
+  Csr S;
 
   PetscFunctionBegin;
   SCRATCH(scratch, space->exec);
-  PetscCall(HostNew(&scratch, slots + 1, &start));
-  for (int k = 0; k <= slots; k++) start[k] = k;
-  PetscCall(CsrAllocate(&scratch, &S));
-  PetscCall(DeviceNew(&scratch, slots, &S.value));
-  PetscCall(Upload(space->exec, S.start, start, slots + 1));
-  PetscCall(Upload(space->exec, S.column, halo->slot_row, slots));
-  PetscCall(Run(space->exec, Fill, slots, .to = S.value, .value = 1));
+  PetscCall(CsrSelection(&scratch, halo->slot.values, space->rows, halo->slot_row, &S));
   PetscCall(CsrTranspose(&scratch, &S, &S));
   PetscCall(LayOutRemote(o, space, &S));
   PetscCall(StorageFill(&o->remote, &S));
@@ -140,12 +134,58 @@ PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed)
+static PetscErrorCode ChooseLodging(Exec *exec, const Mirror *mirror, const Csr *own, const Layout *layout,
+                                    Lodging *lodging)
+{
+  const Storage *other = layout->whole ? layout->whole : layout->triangle[0];
+  Asymmetry      asymmetry;
+
+  PetscFunctionBegin;
+  *lodging = OWN_APART;
+  if (layout->pattern != mirror->stamp || other->packing.to.bs != own->bs) PetscFunctionReturn(PETSC_SUCCESS);
+  if (layout->whole) *lodging = SameVersion(layout->values, mirror->version) ? OWN_SHARED : OWN_BESIDE;
+  else {
+    PetscCall(CsrAsymmetry(exec, own, NULL, 1, &asymmetry));
+    if (asymmetry.transpose == MIRRORED) *lodging = OWN_FOLDED;
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode LayOutOwn(Orientation *o, const Csr *own, const Space *space, const Layout *layout, Format format)
+{
+  const Selection all = {.rows = own->rows, .row_order = space->order, .column_order = space->order};
+
+  PetscFunctionBegin;
+  if (o->lodging == OWN_APART)
+    PetscCall(StorageCreate(space->exec, own, all, (StorageChoices){.format = format}, &o->own));
+  else if (layout->whole) PetscCall(StorageBeside(layout->whole, o->lodging == OWN_SHARED, &o->own));
+  else {
+    PetscCall(StorageBeside(layout->triangle[0], false, &o->own));
+    PetscCall(StorageBeside(layout->triangle[1], false, &o->upper));
+    PetscCall(DeviceNew(&o->arena, own->rows, &o->diagonal));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode FillOwn(const Orientation *o, const Csr *own, const Space *space)
+{
+  PetscFunctionBegin;
+  if (o->lodging == OWN_FOLDED)
+    PetscCall(RunLanes(space->exec, PackFolded, own->rows, Max(o->own.lanes, LanesFor(CsrLanes(own) / 4.0)),
+                       .matrix = *own, .order = space->order,
+                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal));
+  else if (o->lodging != OWN_SHARED) PetscCall(StorageFill(&o->own, own));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Layout layout, Format format,
+                              PetscBool transposed)
 {
   Orientation *o    = &op->orientation[transposed ? 1 : 0];
   Exec        *exec = space->exec;
   Version      version;
   PetscMPIInt  size;
+  Lodging      lodging;
   Csr          own;
 
   PetscFunctionBegin;
@@ -154,7 +194,10 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format fo
   PetscCallMPI(MPI_Comm_size(PetscObjectComm((PetscObject)A), &size));
   PetscCall(UpdateTogether(op, A, version, size > 1 ? PETSC_TRUE : PETSC_FALSE, exec));
   if (op->converted) PetscCall(VersionOf(op->converted, &version));
-  const bool same_layout = o->current && space->stamp == o->space_stamp && format == o->format;
+  if (size > 1 || transposed || format != FORMAT_AUTO) layout.pattern = 0;
+  const PetscInt64 layout_stamp = !layout.pattern ? 0 : (layout.whole ? layout.whole : layout.triangle[0])->stamp;
+  const bool       same_layout =
+    o->current && space->stamp == o->space_stamp && layout_stamp == o->layout_stamp && format == o->format;
   if (same_layout && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
   o->current = PETSC_FALSE;
   PetscCall(MirrorUpdate(exec, op->converted ? op->converted : A, MIRROR_OWN, &op->own));
@@ -162,22 +205,25 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format fo
 
   const PetscInt64 coupling_stamp    = size > 1 ? op->coupling->stamp : 0;
   const bool       blocks_stay_whole = !space->order.source || space->order.bs == op->own->blocks.bs;
-  const bool       anew = !same_layout || op->own->stamp != o->own_stamp || coupling_stamp != o->coupling_stamp;
+
   PetscCall(MirrorView(op->own, FormatHasBlocks(format) && blocks_stay_whole ? PETSC_TRUE : PETSC_FALSE, &own));
   if (transposed) PetscCall(CsrTranspose(&scratch, &own, &own));
+  PetscCall(ChooseLodging(exec, op->own, &own, &layout, &lodging));
+  const bool anew =
+    !same_layout || lodging != o->lodging || op->own->stamp != o->own_stamp || coupling_stamp != o->coupling_stamp;
   if (anew) {
     OrientationClear(o);
+    o->lodging    = lodging;
     o->arena.exec = exec;
-    PetscCall(StorageCreate(exec, &own,
-                            (Selection){.rows = own.rows, .row_order = space->order, .column_order = space->order},
-                            (StorageChoices){.format = format}, &o->own));
+    PetscCall(LayOutOwn(o, &own, space, &layout, format));
   }
-  PetscCall(StorageFill(&o->own, &own));
+  PetscCall(FillOwn(o, &own, space));
   if (size > 1) PetscCall(UpdateCoupling(op, space, transposed, anew ? PETSC_TRUE : PETSC_FALSE));
   o->version        = version;
   o->own_stamp      = op->own->stamp;
   o->coupling_stamp = coupling_stamp;
   o->space_stamp    = space->stamp;
+  o->layout_stamp   = layout_stamp;
   o->format         = format;
   o->current        = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -187,6 +233,20 @@ static PetscErrorCode AddStored(Program *program, const Storage *storage, Sums s
 {
   args.matrix = storage->packing.to;
   return AddStorageKernel(program, storage, KERNEL_Product, sums, &args, sizeof args);
+}
+
+static PetscErrorCode AddFoldedProduct(Program *program, const Orientation *o, Apply apply)
+{
+  const int rows = o->own.packing.selection.rows;
+  RelaxArgs args = {.v = apply.v, .base = apply.v.out, .of_base = 1, .of_product = 1};
+
+  PetscFunctionBegin;
+  PetscCall(AddDiagonal(program, rows, o->diagonal, 1, ApplyFront(apply, apply.v.out)));
+  args.matrix = o->own.packing.to;
+  PetscCall(AddStorageKernel(program, &o->own, KERNEL_Relax, NO_SUMS, &args, sizeof args));
+  args.matrix = o->upper.packing.to;
+  PetscCall(AddStorageKernel(program, &o->upper, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args));
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply)
@@ -201,7 +261,8 @@ PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transp
   PetscCall(AddUpdate(program, rows, &apply));
   program->flops += ApplyFlops(rows, apply);
   if (!halo->sf) {
-    PetscCall(AddStored(program, &o->own, sums, (ProductArgs){.v = apply.v}));
+    if (o->lodging == OWN_FOLDED) PetscCall(AddFoldedProduct(program, o, apply));
+    else PetscCall(AddStored(program, &o->own, sums, (ProductArgs){.v = apply.v}));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
   if (transposed)
@@ -237,6 +298,7 @@ size_t OperatorBytes(const Operator *op)
 {
   size_t bytes = (op->own ? op->own->pattern.bytes : 0) + (op->coupling ? op->coupling->pattern.bytes : 0);
   for (const Orientation *o = op->orientation; o < op->orientation + 2; o++)
-    bytes += o->own.arena.bytes + o->sending.arena.bytes + o->remote.arena.bytes + o->arena.bytes;
+    bytes +=
+      o->own.arena.bytes + o->upper.arena.bytes + o->sending.arena.bytes + o->remote.arena.bytes + o->arena.bytes;
   return bytes;
 }

@@ -1,20 +1,26 @@
 /* The matrix of a linear system on the device, in a space's order, with its exchange between ranks. */
 #pragma once
 #include "comm/halo.h"
-#include "mat/apply.h"
+
 #include "mat/mirror.h"
-#include "mat/storage.h"
+#include "mat/preconditioner.h"
+
+/* Where the rank's own block lies: in slices of its own, or in some form on the preconditioner's Layout. */
+typedef enum { OWN_APART, OWN_BESIDE, OWN_SHARED, OWN_FOLDED } Lodging;
 
 /* A or its transpose. While the rank's own block is multiplied, values travel; `remote` then adds what they bring.
    For A that is the coupling part. The transpose sends the coupling part's product and adds up the slots. */
 typedef struct {
-  Storage    own, sending, remote;
+  Lodging    lodging;
+  Storage    own, upper; /* when folded, `own` is the lower triangle */
+  Scalar    *diagonal;
+  Storage    sending, remote;
   Arena      arena;
   int       *sent_rows, *remote_rows;
   uint8_t   *unfinished; /* flags the remote rows */
   Scalar    *arrived;
   Version    version;
-  PetscInt64 own_stamp, coupling_stamp, space_stamp;
+  PetscInt64 own_stamp, coupling_stamp, space_stamp, layout_stamp;
   Format     format;
   PetscBool  current;
 } Orientation;
@@ -30,7 +36,8 @@ typedef struct {
 /* Whether the product with A is the one that its entries give, and they can be read. */
 PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts);
 /* Collective. Uploads only what has changed. A must be accepted. */
-PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Format format, PetscBool transposed);
+PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Layout layout, Format format,
+                              PetscBool transposed);
 PetscErrorCode AddProduct(Program *program, const Operator *op, PetscBool transposed, Apply apply);
 PetscErrorCode OperatorDestroy(Operator *op);
 size_t         OperatorBytes(const Operator *op);

@@ -1,15 +1,30 @@
 /* How a Krylov method asks a preconditioner for steps. This is all that ksp/ and pc/ know of each other. */
 #pragma once
 #include "mat/apply.h"
+#include "mat/storage.h"
+#include "mat/version.h"
 
 /* LEFT and RIGHT are the halves of a preconditioner split for symmetric preconditioning. */
 typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode;
+
+/* Storage of a preconditioner's, in its space's order, whose columns a solver's matrix of the same pattern may share.
+ */
+typedef struct {
+  PetscInt64     pattern; /* the mirror's stamp, or 0 for no offer */
+  const Storage *whole;
+  Version        values; /* those that `whole` holds just as they are, if any */
+  /* Or the L, U and D^-1 of a factorization that suits kernels/folded.h, and its sweeps' work vector. */
+  const Storage *triangle[2];
+  const Scalar  *inverse;
+  Scalar        *middle;
+} Layout;
 
 /* The plugin's PCs hand this out through the composed function PCGPUGetSteps_C. */
 typedef struct {
   Space      space;
   PetscInt64 stamp; /* of the set-up; steps taken before another are void */
   PetscErrorCode (*add)(PC pc, Program *program, ApplyMode mode, Apply apply); /* null for the identity */
+  Layout layout;
   /* Nonzero if it has traded convergence for speed and can take that back: the iterations without progress after
      which a solver should ask. */
   int  patience;

@@ -143,3 +143,20 @@ PetscErrorCode VectorStore(const Space *space, const Scalar *from, Vec to)
   PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
+
+PetscErrorCode NullSpaceLoad(Arena *arena, const Space *space, MatNullSpace null_space, PetscReal constant, int *count,
+                             Scalar **vectors)
+{
+  const size_t rows = (size_t)space->rows;
+  const Vec   *given;
+  PetscInt     listed;
+  PetscBool    has_constant;
+
+  PetscFunctionBegin;
+  PetscCall(MatNullSpaceGetVecs(null_space, &has_constant, &listed, &given));
+  *count = (int)listed + (has_constant ? 1 : 0);
+  PetscCall(DeviceNew(arena, *count * rows, vectors));
+  if (has_constant) PetscCall(Run(space->exec, Fill, space->rows, .to = *vectors, .value = constant));
+  for (PetscInt k = 0; k < listed; k++) PetscCall(VectorLoad(space, given[k], *vectors + (*count - listed + k) * rows));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}

@@ -19,3 +19,6 @@ PetscErrorCode SpaceCreate(const Place *place, PetscInt local, Space *space);
 /* A Vec that lives on the GPU stays there. */
 PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to);
 PetscErrorCode VectorStore(const Space *space, const Scalar *from, Vec to);
+/* Puts its vectors on the device, one after another. If it has the constant, that comes first, with this value. */
+PetscErrorCode NullSpaceLoad(Arena *arena, const Space *space, MatNullSpace null_space, PetscReal constant, int *count,
+                             Scalar **vectors);

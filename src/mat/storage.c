@@ -1,7 +1,7 @@
 #include "mat/storage.h"
 
 /* Beyond this ratio of stored to real entries, `auto` gives up slices for CSR. */
-static const double MOST_PADDING = 1.6;
+static const double MOST_PADDING = 1.6, LEAN_PADDING = 1.15;
 
 PetscBool FormatHasBlocks(Format format)
 {
@@ -22,11 +22,20 @@ static int ChooseLanes(const Exec *exec, double rows_at_once, double length, int
   return lanes;
 }
 
-/* Turns widths into offsets, and allocates what they span. */
-static PetscErrorCode AllocateSlices(Storage *s, Slices *slices, int count, int bs, size_t limit, PetscBool *done)
+static PetscErrorCode AllocateValues(Storage *s, bool tail)
 {
-  const size_t value_bytes = s->packing.compact ? sizeof(Compact) : sizeof(Scalar);
-  int          slots;
+  Sliced      *to    = &s->packing.to;
+  const size_t bytes = (s->packing.compact ? sizeof(Compact) : sizeof(Scalar)) * to->bs * to->bs;
+
+  return ArenaAllocate(&s->arena, MEMORY_DEVICE, s->slots[tail] * bytes, tail ? &to->tail.value : &to->body.value);
+}
+
+/* Turns widths into offsets, and allocates what they span. */
+static PetscErrorCode AllocateSlices(Storage *s, bool tail, int count, size_t limit, PetscBool *done)
+{
+  const int bs     = s->packing.to.bs;
+  Slices   *slices = tail ? &s->packing.to.tail : &s->packing.to.body;
+  int       slots;
 
   PetscFunctionBegin;
   PetscCall(ExecScan(s->arena.exec, slices->start, count, &slots));
@@ -35,7 +44,8 @@ static PetscErrorCode AllocateSlices(Storage *s, Slices *slices, int count, int 
   if (!*done) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(LocalCount("stored values, with padding,", (PetscInt64)entries * bs * bs, &slots));
   PetscCall(DeviceNew(&s->arena, entries, &slices->column));
-  PetscCall(ArenaAllocate(&s->arena, MEMORY_DEVICE, entries * bs * bs * value_bytes, &slices->value));
+  s->slots[tail] = entries;
+  PetscCall(AllocateValues(s, tail));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -55,7 +65,7 @@ static PetscErrorCode LayOutTail(Storage *s)
   PackingArgs tail = *p;
   tail.in_tail     = true;
   PetscCall(RunWith(s->arena.exec, Measure, s->chunks, 1, &tail));
-  PetscCall(AllocateSlices(s, &p->to.tail, s->chunks, p->to.bs, SIZE_MAX, &done));
+  PetscCall(AllocateSlices(s, true, s->chunks, SIZE_MAX, &done));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -80,10 +90,10 @@ static PetscErrorCode LayOut(Exec *exec, const Csr *A, Selection selection, Stor
   PetscCall(DeviceFilled(&s->arena, slices + 1, 0, &p->to.body.start));
   if (tails) PetscCall(DeviceFilled(&s->arena, selection.rows + 1, 0, &p->to.chunks));
   PetscCall(RunWith(exec, Measure, selection.rows, 1, p));
-  const bool may_refuse = sliced && FormatHasBlocks(choices.format);
-  PetscCall(AllocateSlices(s, &p->to.body, slices, A->bs,
-                           may_refuse ? (size_t)PetscMin(MOST_PADDING * entries + 4096, 2e9 / A->bs / A->bs) : SIZE_MAX,
-                           done));
+  const bool   may_refuse = sliced && FormatHasBlocks(choices.format);
+  const double most =
+    PetscMin((choices.lean && A->bs == 1 ? LEAN_PADDING : MOST_PADDING) * entries + 4096, 2e9 / A->bs / A->bs);
+  PetscCall(AllocateSlices(s, false, slices, may_refuse ? (size_t)most : SIZE_MAX, done));
   if (*done && tails) PetscCall(LayOutTail(s));
   s->format = choices.format != FORMAT_AUTO ? choices.format
               : A->bs > 1                   ? FORMAT_BSR
@@ -102,6 +112,20 @@ PetscErrorCode StorageCreate(Exec *exec, const Csr *A, Selection selection, Stor
   PetscFunctionBegin;
   PetscCall(LayOut(exec, A, selection, choices, sliced ? PETSC_TRUE : PETSC_FALSE, storage, &done));
   if (!done) PetscCall(LayOut(exec, A, selection, choices, PETSC_FALSE, storage, &done));
+  storage->stamp = NewStamp();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode StorageBeside(const Storage *other, bool same_values, Storage *storage)
+{
+  PetscFunctionBegin;
+  StorageClear(storage);
+  *storage       = *other;
+  storage->arena = (Arena){.exec = other->arena.exec};
+  if (same_values) PetscFunctionReturn(PETSC_SUCCESS);
+  storage->packing.compact = false;
+  PetscCall(AllocateValues(storage, false));
+  if (storage->chunks) PetscCall(AllocateValues(storage, true));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -136,14 +160,19 @@ void StorageClear(Storage *storage)
   *storage = (Storage){0};
 }
 
+bool StorageIsTuned(const Storage *s)
+{
+  return s->arena.exec->is_host || s->lanes << s->packing.to.body.shift == MAX_LANES;
+}
+
 PetscErrorCode AddStorageKernel(Program *program, const Storage *s, KernelId kernel, Sums sums, const void *args,
                                 size_t bytes)
 {
-  const int    bs     = s->packing.to.bs;
-  const bool   tuned  = s->arena.exec->is_host || s->lanes << s->packing.to.body.shift == MAX_LANES;
+  const int bs = s->packing.to.bs;
+  const int variant =
+    (StorageIsTuned(s) ? Min(bs - 1, TUNED_BLOCKS) : TUNED_BLOCKS) + (s->packing.compact ? BLOCK_VARIANTS : 0);
   const Launch launch = {.kernel  = kernel,
-                         .variant = (tuned ? Min(bs - 1, TUNED_BLOCKS) : TUNED_BLOCKS) +
-                                    (s->packing.compact ? BLOCK_VARIANTS : 0),
+                         .variant = kernel_variants[kernel] > 1 ? variant : 0,
                          .items   = s->packing.selection.rows * bs,
                          .lanes   = s->lanes,
                          .helpers = s->chunks * bs,

@@ -7,6 +7,7 @@ typedef struct {
   Format    format;
   PetscBool compact;
   int       width; /* for a triangle, about how many block rows are independent at a time; 0 if all are */
+  bool      lean;  /* takes CSR where slices of scalars would need more than a little padding */
 } StorageChoices;
 
 typedef struct {
@@ -14,7 +15,9 @@ typedef struct {
   PackingArgs    packing; /* all but its matrix */
   int            lanes, chunks, width;
   PetscLogDouble flops;
-  Format         format; /* as chosen */
+  Format         format;   /* as chosen */
+  size_t         slots[2]; /* of the body and the tail, padding included */
+  PetscInt64     stamp;    /* of the layout */
 } Storage;
 
 /* Whether a format keeps blocks whole. */
@@ -22,12 +25,17 @@ PetscBool FormatHasBlocks(Format format);
 
 /* Lays out the pattern, replacing whatever the storage held. The selection's arrays must outlive it. */
 PetscErrorCode StorageCreate(Exec *exec, const Csr *A, Selection selection, StorageChoices choices, Storage *storage);
+/* Shares another storage's layout, and is of use only while that keeps its stamp. It gets room for values of its own
+   in full precision, unless it is to share those too. */
+PetscErrorCode StorageBeside(const Storage *other, bool same_values, Storage *storage);
 PetscErrorCode StorageFill(const Storage *storage, const Csr *A);
-/* Puts the stored values back in their places in A. */
+/* Puts the stored values back in their places in A. If A has no array for those, it gets its columns back. */
 PetscErrorCode StorageRead(const Storage *storage, const Csr *A);
 void           StorageClear(Storage *storage);
 
-/* Adds Product, Forward or Backward over the stored rows. */
+/* Whether the kernels' variants for slices that a warp spans apply. */
+bool StorageIsTuned(const Storage *storage);
+/* Adds a kernel over the stored rows. */
 PetscErrorCode AddStorageKernel(Program *program, const Storage *storage, KernelId kernel, Sums sums, const void *args,
                                 size_t bytes);
 PetscErrorCode StorageView(const Storage *storage, const char *what, PetscViewer viewer);

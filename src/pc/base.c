@@ -82,8 +82,10 @@ PetscErrorCode PCBaseSetUp(PC pc)
   base->vectors.exec = base->place.exec;
   base->in = base->out = NULL;
   PetscCall(SpaceCreate(&base->place, rows, &base->steps.space));
+  base->steps.layout = (Layout){0};
   PetscCall(base->kind->setup(pc));
   PetscCall(AgreeOnFailure(pc));
+  if (base->failed_row >= 0) base->steps.layout = (Layout){0};
   base->steps.stamp = NewStamp();
   base->ready       = PETSC_TRUE;
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -136,6 +136,9 @@ static PetscErrorCode SetUp(PC pc)
   } else if (may_retreat) f->base.steps.patience = Patience(&an->ordering);
   f->base.steps.no_worse = f->verdict == COLORS_NO_WORSE;
   if (report.failed) PetscCall(ReportFailure(pc, &report));
+  if (f->symmetric && !KSPGPU_COMPLEX && an->ordering.colored && !f->options.levels &&
+      an->worker.exec == an->arena.exec)
+    TrianglesOffer(&f->triangles, f->mirror->stamp, &f->base.steps.layout);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

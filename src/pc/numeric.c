@@ -119,7 +119,7 @@ static PetscErrorCode GatherMatrix(PC pc, const Csr *factors)
 PetscErrorCode EliminateRows(Exec *exec, int groups, FactorArgs args, FactorReport *report)
 {
   const Csr   *F      = &args.factor;
-  const double length = (double)F->entries / Max(F->rows, 1);
+  const double length = RowLength(F);
   Launch       launch = {
           .kernel = KERNEL_Eliminate, .variant = F->bs > 1, .items = F->rows, .lanes = LanesFor(length * F->bs / 2)};
 

@@ -229,6 +229,19 @@ PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mod
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+void TrianglesOffer(const Triangles *t, PetscInt64 pattern, Layout *layout)
+{
+  const TrianglePair *pair = t->pair;
+
+  if (t->pattern.bs > 1 || !t->choices.storage.compact || t->choices.by_library) return;
+  if (pair->lower.chunks || pair->upper.chunks || !StorageIsTuned(&pair->lower) || !StorageIsTuned(&pair->upper))
+    return;
+  *layout = (Layout){.pattern  = pattern,
+                     .triangle = {&pair->lower, &pair->upper},
+                     .inverse  = t->diagonal.form[APPLY_PLAIN],
+                     .middle   = pair->middle};
+}
+
 PetscErrorCode TrianglesView(const Triangles *t, const Exec *device, PetscViewer viewer)
 {
   const Exec *exec = t->diagonal.arena.exec;

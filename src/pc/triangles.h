@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
   Diagonal        diagonal;
-  Csr             pattern; /* the owner's, with a full diagonal */
+  Csr             pattern; /* the owner's, with a full diagonal; only transposed solves read its arrays */
   TriangleChoices choices;
   TrianglePair    pair[2];
   Program         host_program; /* for factors that lie there while the solver runs on the device */
@@ -31,5 +31,7 @@ PetscErrorCode TrianglesSet(Triangles *t, const Csr *factors, TriangleChoices ch
 PetscErrorCode TrianglesClear(Triangles *t);
 /* A `symmetric` pair is split as (I + L) G^-H times G^-1 (I + U); any other as I + L times D (I + U). */
 PetscErrorCode AddTriangularSolves(Program *program, Triangles *t, ApplyMode mode, PetscBool symmetric, Apply apply);
+/* Fills in the layout, if the storage is of the kind that folded sweeps take. */
+void           TrianglesOffer(const Triangles *t, PetscInt64 pattern, Layout *layout);
 PetscErrorCode TrianglesView(const Triangles *t, const Exec *device, PetscViewer viewer);
 size_t         TrianglesBytes(const Triangles *t);

@@ -46,7 +46,7 @@ static PetscErrorCode Plan(Exec *exec, Launch *launch)
 #define FOR_COMMON_VARIANTS(X, ...)                                                                                    \
   X(0, __VA_ARGS__)                                                                                                    \
   X(1, __VA_ARGS__)                                                                                                    \
-  X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(BLOCK_VARIANTS, __VA_ARGS__)
+  X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(COMPACT_SCALARS, __VA_ARGS__)
 #define RUN_IF_CHOSEN(common, Name, variants)                                                                          \
   if ((variants) > 1 && (int)(common) < (int)(variants) && launch->variant == (common)) {                              \
     Name##Loop(launch, *a, common, reversed, batch);                                                                   \

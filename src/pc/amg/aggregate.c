@@ -43,22 +43,16 @@ static PetscErrorCode MeasureCouplings(Arena *arena, const Hierarchy *h, const L
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode MeasureAsymmetry(const Hierarchy *h, StrengthArgs args, Asymmetry *asymmetry)
+static PetscErrorCode MeasureAsymmetry(const Hierarchy *h, const StrengthArgs *args, Asymmetry *asymmetry)
 {
-  const Csr *A = &args.matrix;
-
   PetscFunctionBegin;
-  SCRATCH(scratch, h->exec);
-  PetscCall(DeviceFilled(&scratch, 1, 0, &args.asymmetry));
-  PetscCall(RunWith(h->exec, CheckSymmetry, A->rows * A->bs, CsrLanes(A), &args));
-  PetscCall(Download(h->exec, asymmetry, args.asymmetry, 1));
+  PetscCall(CsrAsymmetry(h->exec, &args->matrix, args->fixed, args->node, asymmetry));
   PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, asymmetry, 2, MPI_INT, MPI_MAX, UnknownsComm(&h->level->unknowns)));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode StrengthHasMoved(const Hierarchy *h, const Csr *A, bool *moved)
 {
-
   StrengthArgs args;
   Asymmetry    asymmetry;
   int          any;
@@ -66,7 +60,7 @@ PetscErrorCode StrengthHasMoved(const Hierarchy *h, const Csr *A, bool *moved)
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
   PetscCall(MeasureCouplings(&scratch, h, h->level, A, &args));
-  PetscCall(MeasureAsymmetry(h, args, &asymmetry));
+  PetscCall(MeasureAsymmetry(h, &args, &asymmetry));
   PetscCall(DeviceFilled(&scratch, 1, 0, &args.moved));
   PetscCall(RunWith(h->exec, Strengths, args.graph.rows, CsrLanes(&args.graph), &args));
   PetscCall(Download(h->exec, &any, args.moved, 1));
@@ -84,7 +78,7 @@ PetscErrorCode FindStrength(Hierarchy *h, Level *level, const Csr *A, Arena *are
   PetscCall(DeviceNew(&level->arena, s->graph.entries, &s->strength));
   PetscCall(MeasureCouplings(arena, h, level, A, args));
   PetscCall(RunWith(h->exec, Strengths, s->graph.rows, CsrLanes(&s->graph), args));
-  if (level == h->level) PetscCall(MeasureAsymmetry(h, *args, &h->asymmetry));
+  if (level == h->level) PetscCall(MeasureAsymmetry(h, args, &h->asymmetry));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -68,7 +68,7 @@ static PetscErrorCode StartAfresh(Amg *amg, Mat matrix, MatNullSpace modes, Leve
   PetscCall(MatGetBlockSize(matrix, &bs));
   h->modes = first->node = bs > 1 || first->unknowns.layout ? (int)bs : amg->mirror[MIRROR_OWN]->blocks.bs;
   h->constant_modes      = !modes;
-  if (modes) PetscCall(ModesLoad(&v->arena, &amg->base.steps.space, modes, &h->modes, &v->mode));
+  if (modes) PetscCall(NullSpaceLoad(&v->arena, &amg->base.steps.space, modes, 1, &h->modes, &v->mode));
   amg->order_stamp = NewStamp();
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -110,15 +110,20 @@ static PetscErrorCode SetUp(PC pc)
   LevelValues first = {.arena = {.exec = space->exec}};
 
   PetscFunctionBegin;
-  h->exec = space->exec;
+  h->exec  = space->exec;
+  h->fused = amg->base.fused;
   if (!h->host) PetscCall(ExecAcquireHost(&h->host));
   const PetscErrorCode error = Build(pc, &first);
   ArenaClear(&first.arena);
   if (error) h->levels = 0;
   PetscCall(error);
   PetscCall(GroupBroadcast(space->group, &h->asymmetry, sizeof h->asymmetry));
-  space->order = h->level->order;
-  space->stamp = space->order.source ? amg->order_stamp : 0;
+  space->order      = h->level->order;
+  space->stamp      = space->order.source ? amg->order_stamp : 0;
+  const Mirror *own = amg->mirror[MIRROR_OWN];
+  if (HasSmoother(h->level))
+    amg->base.steps.layout = (Layout){
+      .pattern = own->stamp, .whole = &h->level->matrix, .values = h->level->weight ? own->version : (Version){0}};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

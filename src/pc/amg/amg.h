@@ -22,5 +22,3 @@ typedef struct {
 PetscErrorCode ModesSetCoordinates(PC pc, PetscInt dimensions, PetscInt points, PetscReal *coordinates);
 /* Collective. The null space that gives the modes, or null if they are a constant in each unknown of a node. */
 PetscErrorCode ModesFind(PC pc, MatNullSpace *modes);
-/* Collective. Puts them on the device, one vector after another. */
-PetscErrorCode ModesLoad(Arena *arena, const Space *space, MatNullSpace modes, int *count, Scalar **vectors);

@@ -14,6 +14,7 @@ static PetscErrorCode AddRelax(Program *program, const Level *from, const Storag
   PetscCall(AddGhostUpdate(program, &from->unknowns, from->sent, apply.v.in));
   args.v      = apply.v;
   args.matrix = matrix->packing.to;
+  if (matrix == &from->matrix) args.weight = from->weight;
   PetscCall(AddStorageKernel(program, matrix, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -21,7 +21,7 @@ static PetscErrorCode Multiply(Arena *lasting, Arena *arena, const Csr *left, Fi
 /* Weak couplings can be left out only where moving them to the diagonal keeps the modes as they are. */
 static PetscErrorCode Smooth(const Hierarchy *h, Level *level, LevelValues *v)
 {
-  const uint8_t *kept = h->constant_modes && h->modes == 1 ? level->strength.strength : NULL;
+  const uint8_t *kept = HasOneConstantMode(h) ? level->strength.strength : NULL;
   Csr            T;
 
   PetscFunctionBegin;
@@ -52,12 +52,13 @@ static PetscErrorCode Prolongator(Arena *arena, const Hierarchy *h, Level *level
 
   PetscFunctionBegin;
   if (level->kind == LEVEL_SMOOTHED) PetscCall(Smooth(h, level, v));
-  else v->P = level->P = level->T;
+  else v->P = level->T;
   PetscCall(GhostRowsAppend(arena, &level->unknowns, &level[1].unknowns, &v->P, extended));
   if (level->kind == LEVEL_SMOOTHED && !h->levels) PetscCall(FillsIn(h, level, &v->A, extended, &fills));
   if (!fills) PetscFunctionReturn(PETSC_SUCCESS);
   level->kind = LEVEL_PLAIN;
-  v->P = level->P = level->T;
+  v->P        = level->T;
+  PetscCall(CsrFreePattern(&level->arena, &level->P));
   PetscCall(GhostRowsAppend(arena, &level->unknowns, &level[1].unknowns, &v->P, extended));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -93,6 +94,8 @@ PetscErrorCode Coarsen(const Hierarchy *h, Level *level, LevelValues *v, LevelVa
   PetscCall(Multiply(&level->arena, &scratch, &v->A, (Filter){.longest = HubLength(&v->A)}, &P, &level->AP, &AP));
   PetscCall(GhostRowsAppend(&scratch, &level->unknowns, &coarse->unknowns, &AP, &AP));
   PetscCall(Multiply(&coarse->arena, &next->arena, &v->R, UNFILTERED, &AP, &coarse->A, &next->A));
+  /* Beside factors of scalars, the largest pattern would take the levels past four times the matrix's size. */
+  if (SmoothsByIlu(h) && v->A.bs == 1) PetscCall(CsrFreePattern(&level->arena, &level->AP));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -74,11 +74,12 @@ static PetscErrorCode Plan(Hierarchy *h, Level *level, LevelValues *v, LevelValu
   level->kind          = LEVEL_LAST;
   level->total_entries = (PetscInt64)CsrValueCount(&v->A);
   PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &level->total_entries, 1, MPIU_INT64, MPI_SUM, UnknownsComm(u)));
-  PetscCall(FindStrength(h, level, &v->A, &scratch, &strength));
   if (ranks == 1 && total <= h->options.direct_limit) level->kind = LEVEL_DIRECT;
   else if (room && ranks > 1 && total <= PetscMax(h->options.replicate_limit, 4 * ranks * level->node))
     PetscCall(PlanReplication(h, level));
-  else if (room) PetscCall(PlanCoarsening(h, level, &strength, v, next));
+  const bool coarsens = room && level->kind == LEVEL_LAST;
+  if (coarsens || level == h->level) PetscCall(FindStrength(h, level, &v->A, &scratch, &strength));
+  if (coarsens) PetscCall(PlanCoarsening(h, level, &strength, v, next));
   PetscCall(GhostsConnect(u));
   PetscCall(DeviceNew(&level->arena, u->all, &level->b));
   for (int k = 0; k < 2; k++) PetscCall(DeviceNew(&level->arena, u->all, &level->x[k]));
@@ -143,7 +144,7 @@ static PetscErrorCode Store(const Hierarchy *h, const Csr *M, Order rows, Order 
 static PetscErrorCode StoreTransfer(const Hierarchy *h, const Scalar *left, const Csr *M, const Scalar *right,
                                     Order rows, Order columns, Storage *storage)
 {
-  StorageChoices choices = {0};
+  StorageChoices choices = {.lean = true};
   Csr            scaled;
 
   PetscFunctionBegin;
@@ -181,19 +182,23 @@ static PetscErrorCode StoreInverse(const Hierarchy *h, Level *level, const Level
 
 static PetscErrorCode StoreSmoother(Hierarchy *h, Level *level, const LevelValues *v)
 {
-  const SmootherChoice choice  = h->options.smoother;
-  StorageChoices       choices = {0};
-  Csr                  scaled;
+  const bool first = level == h->level;
+  /* The factors need the memory more than the residuals need speed, so those share the solver's matrix. */
+  const bool     shares  = first && SmoothsByIlu(h) && h->fused && !level->unknowns.layout;
+  StorageChoices choices = {.lean = !first};
+  Csr            scaled;
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
   PetscCall(Scale(&scratch, h, v->weight, &v->A, NULL, &scaled, &choices.compact));
-  if (choice == SMOOTHER_ILU || (choice == SMOOTHER_AUTO && !IsSelfAdjoint(h))) PetscCall(IluSetUp(h, level, &scaled));
-  PetscCall(Store(h, &scaled, level->order, level->order, choices, &level->matrix));
-  if (level != h->level) PetscFunctionReturn(PETSC_SUCCESS);
+  if (SmoothsByIlu(h)) PetscCall(IluSetUp(h, level, &scaled));
+  if (shares) choices.compact = PETSC_FALSE;
+  PetscCall(Store(h, shares ? &v->A : &scaled, level->order, level->order, choices, &level->matrix));
+  if (!first) PetscFunctionReturn(PETSC_SUCCESS);
   if (!h->weight) PetscCall(DeviceNew(&level->arena, level->unknowns.own, &h->weight));
   PetscCall(Run(h->exec, Gather, level->unknowns.own, .from = v->weight, .to = h->weight, .map = level->order.source,
                 .bs = level->order.bs));
+  level->weight = shares ? h->weight : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -231,14 +236,41 @@ static PetscErrorCode BuildLevels(Hierarchy *h, LevelValues *first, LevelValues 
   }
 }
 
+/* Takes back from the storage, or gives up, what a later set-up needs and the cycle holds already. */
+static PetscErrorCode HoldColumns(Level *level, bool holds, Csr *M, const Storage *storage)
+{
+  PetscFunctionBegin;
+  if (!M->start) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(holds ? DeviceNew(&level->arena, M->entries, &M->column) : ArenaFree(&level->arena, &M->column));
+  if (holds) PetscCall(StorageRead(storage, M));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode HoldPatterns(Hierarchy *h, int levels, bool holds)
+{
+  PetscFunctionBegin;
+  for (Level *level = h->level; level < h->level + levels; level++) {
+    Csr *T = &level->T;
+    PetscCall(HoldColumns(level, holds, &level->P, &level->up));
+    PetscCall(HoldColumns(level, holds, &level->R, &level->down));
+    if (HasSmoother(level)) PetscCall(HoldColumns(level, holds, &level->A, &level->matrix));
+    if (!HasOneConstantMode(h) || !T->start) continue;
+    PetscCall(holds ? DeviceNew(&level->arena, T->entries, &T->value) : ArenaFree(&level->arena, &T->value));
+    if (holds) PetscCall(Run(h->exec, Fill, T->entries, .to = T->value, .value = 1));
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode HierarchyBuild(Hierarchy *h, LevelValues *first)
 {
   LevelValues spare[2] = {{.arena = {.exec = h->exec}}, {.arena = {.exec = h->exec}}};
   int         levels   = 0;
 
   PetscFunctionBegin;
-  const PetscErrorCode error = BuildLevels(h, first, spare, &levels);
-  h->levels                  = error ? 0 : levels;
+  PetscErrorCode error = HoldPatterns(h, h->levels, true);
+  if (!error) error = BuildLevels(h, first, spare, &levels);
+  if (!error) error = HoldPatterns(h, levels, false);
+  h->levels = error ? 0 : levels;
   for (int k = 0; k < 2; k++) ValuesClear(&spare[k]);
   PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -16,7 +16,6 @@ typedef struct {
   PetscInt       degree, direct_limit, replicate_limit;
   PetscReal      threshold;
   PetscBool      full_precision;
-
 } AmgOptions;
 
 typedef enum {
@@ -34,9 +33,9 @@ typedef struct {
 } Strength;
 
 typedef struct {
-  Csr       pattern; /* of the factors */
   Triangles triangles;
   int       groups;
+  bool      lacks_diagonal;
   bool      usable; /* its pivots held on all ranks */
 } Ilu;
 
@@ -47,14 +46,15 @@ typedef struct {
   int        node; /* scalar rows that coarsen together */
   PetscInt64 total_entries;
   Strength   strength;
-  Csr        T, A, P, AP, R; /* only the first keeps its values */
+  Csr        T, A, P, AP, R; /* patterns for new values, less the columns that a storage below holds */
 
-  /* What the cycle uses, all in this order. Its positions cover the ghosts. */
-  Order   order;
-  int    *sent;
-  Storage matrix, down, up;
-  Ilu     ilu;
-  Scalar *b, *x[3]; /* the last for ILU only */
+  /* What the cycle uses, all in this order. It covers the ghosts. */
+  Order         order;
+  int          *sent;
+  Storage       matrix, down, up;
+  const Scalar *weight; /* W, if `matrix` is A itself */
+  Ilu           ilu;
+  Scalar       *b, *x[3]; /* the last for ILU only */
 } Level;
 
 /* The numbers of a level while it and the next are set up. Vectors have room for the ghosts. */
@@ -70,6 +70,7 @@ typedef struct {
   AmgOptions options;
   int        levels, modes; /* no levels until a coarsening is complete */
   bool       constant_modes;
+  bool       fused; /* it serves one of our solvers */
   Asymmetry  asymmetry;
   Scalar    *weight; /* of the first level, in its order; null if that has no smoother */
   Level      level[MAX_LEVELS];
@@ -91,13 +92,24 @@ static inline bool HasSmoother(const Level *level)
 /* A row longer than this is a hub, and is left to the smoother. Interpolating it would fill in all that it joins. */
 static inline int HubLength(const Csr *A)
 {
-  return (int)PetscMin(PetscMax(512, 16.0 * A->entries / Max(A->rows, 1)), INT32_MAX);
+  return (int)PetscMin(PetscMax(512, 16 * RowLength(A)), INT32_MAX);
 }
 
 /* Symmetric or Hermitian, once boundary conditions are set aside. */
 static inline bool IsSelfAdjoint(const Hierarchy *h)
 {
   return Min(h->asymmetry.transpose, h->asymmetry.adjoint) != NOT_MIRRORED;
+}
+
+/* Then T is all ones. */
+static inline bool HasOneConstantMode(const Hierarchy *h)
+{
+  return h->constant_modes && h->modes == 1;
+}
+
+static inline bool SmoothsByIlu(const Hierarchy *h)
+{
+  return h->options.smoother == SMOOTHER_ILU || (h->options.smoother == SMOOTHER_AUTO && !IsSelfAdjoint(h));
 }
 
 /* aggregate.c */

@@ -2,7 +2,7 @@
 #include "pc/amg/hierarchy.h"
 #include "pc/factor.h"
 
-/* Extends the order's positions over the ghosts, which stay where they are. */
+/* Extends the order over the ghosts, which stay where they are. */
 static PetscErrorCode TakeOrder(Level *level, Order order)
 {
   const Unknowns *u    = &level->unknowns;
@@ -15,9 +15,13 @@ static PetscErrorCode TakeOrder(Level *level, Order order)
   if (!order.source || !u->layout) PetscFunctionReturn(PETSC_SUCCESS);
   SCRATCH(scratch, exec);
   PetscCall(CsrSelection(&scratch, u->all, u->all, NULL, &identity));
-  PetscCall(DeviceNew(&level->arena, u->all, &level->order.position));
-  PetscCall(DeviceCopy(exec, level->order.position, identity.column, u->all));
-  PetscCall(DeviceCopy(exec, level->order.position, order.position, u->own));
+  int **const maps[] = {&level->order.source, &level->order.position};
+  for (int k = 0; k < 2; k++) {
+    const int *own = *maps[k];
+    PetscCall(DeviceNew(&level->arena, u->all, maps[k]));
+    PetscCall(DeviceCopy(exec, *maps[k], identity.column, u->all));
+    PetscCall(DeviceCopy(exec, *maps[k], own, u->own));
+  }
   PetscCall(DeviceNew(&level->arena, u->sent.entries, &level->sent));
   PetscCall(DeviceCopy(exec, level->sent, u->sent.column, u->sent.entries));
   PetscCall(Run(exec, PlaceRows, u->sent.entries, .row = level->sent, .order = order));
@@ -38,9 +42,8 @@ static PetscErrorCode Analyse(const Hierarchy *h, Level *level, const Csr *A)
   if (shape.unsymmetric || shape.lacks_diagonal)
     PetscCall(CsrDerive(&scratch, 1, A, IDENTITY, KEEP_DIRECT | KEEP_MIRRORED | KEEP_DIAGONAL, &graph));
   PetscCall(OrderingCreate(&level->arena, &graph, NULL, request, &ordering));
-  PetscCall(CsrDerive(&level->arena, 1, A, ordering.order, KEEP_DIRECT | (shape.lacks_diagonal ? KEEP_DIAGONAL : 0),
-                      &level->ilu.pattern));
-  level->ilu.groups = ordering.groups;
+  level->ilu.lacks_diagonal = shape.lacks_diagonal;
+  level->ilu.groups         = ordering.groups;
   PetscCall(TakeOrder(level, ordering.order));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -60,7 +63,8 @@ PetscErrorCode IluSetUp(const Hierarchy *h, Level *level, const Csr *scaled)
   if (u->layout) PetscCall(CsrSquarePart(&scratch, scaled, &A));
   if (!h->levels) PetscCall(Analyse(h, level, &A));
   PetscCall(DiagonalRenew(&ilu->triangles.diagonal, h->exec, A.rows, A.bs));
-  args.factor  = ilu->pattern;
+  PetscCall(
+    CsrDerive(&scratch, 1, &A, level->order, KEEP_DIRECT | (ilu->lacks_diagonal ? KEEP_DIAGONAL : 0), &args.factor));
   args.inverse = ilu->triangles.diagonal.form[APPLY_PLAIN];
   PetscCall(DeviceNew(&scratch, CsrValueCount(&args.factor), &args.factor.value));
   PetscCall(CsrGather(h->exec, &A, level->order, VALUES_DIRECT, PETSC_FALSE, &args.factor));

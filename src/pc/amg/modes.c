@@ -57,19 +57,3 @@ PetscErrorCode ModesFind(PC pc, MatNullSpace *modes)
   *modes = is_body ? amg->rigid : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
-
-PetscErrorCode ModesLoad(Arena *arena, const Space *space, MatNullSpace modes, int *count, Scalar **vectors)
-{
-  const size_t rows = (size_t)space->rows;
-  const Vec   *given;
-  PetscInt     listed;
-  PetscBool    constant;
-
-  PetscFunctionBegin;
-  PetscCall(MatNullSpaceGetVecs(modes, &constant, &listed, &given));
-  *count = (int)listed + (constant ? 1 : 0);
-  PetscCall(DeviceNew(arena, *count * rows, vectors));
-  if (constant) PetscCall(Run(space->exec, Fill, space->rows, .to = *vectors, .value = 1));
-  for (PetscInt k = 0; k < listed; k++) PetscCall(VectorLoad(space, given[k], *vectors + (*count - listed + k) * rows));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
