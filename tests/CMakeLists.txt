@@ -1,7 +1,7 @@
 add_executable(kspgpu_tests
   main.c harness.c problems.c
   contract.c defaults.c failures.c faults.c given.c levels.c lifecycle.c methods.c multigrid.c
-  options.c outer.c parallel.c preconditioners.c properties.c storage.c)
+  options.c outer.c parallel.c preconditioners.c properties.c shared.c storage.c)
 target_link_libraries(kspgpu_tests PRIVATE kspgpu_objects)
 # CMake leaves the toolkit's folder out of the run path, and the loader may not know it.
 if(KSPGPU_CUDA)
@@ -17,18 +17,14 @@ set(environment ${test_environment} "PETSC_OPTIONS=-use_gpu_aware_mpi 0")
 
 # PETSc's -malloc_dump lists what was never freed, one "N bytes" a line.
 function(add_group group label ranks)
-  set(launcher)
-  if(ranks GREATER 1)
-    set(launcher "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})
-  endif()
   # PETSc itself leaks on its way out of an error.
   if(NOT group MATCHES "options|faults")
     set(leaks -malloc_dump)
   endif()
   set(name ${label}.${group}.${ranks})
-  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:kspgpu_tests> -group ${group} -ranks ${ranks} ${leaks} ${ARGN})
+  add_mpi_test(${name} ${ranks} $<TARGET_FILE:kspgpu_tests> -group ${group} -ranks ${ranks} ${leaks} ${ARGN})
   set_tests_properties(${name} PROPERTIES
-    LABELS ${label} ENVIRONMENT "${environment}" PROCESSORS ${ranks} TIMEOUT 600
+    LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 600
     SKIP_RETURN_CODE 200 FAIL_REGULAR_EXPRESSION "\\] *[0-9]+ bytes")
 endfunction()
 

@@ -129,6 +129,7 @@ static PetscErrorCode EveryCallMayFailCleanly(void)
     Problem problem;
   } cases[] = {
     {{.ksp = KSPCG, .pc = PCICC}, {.nx = 15, .hubs = 1}},
+    {{.ksp = KSPCG, .pc = PCICC, .options = "-pc_gpu_ordering color"}, {.nx = 3, .ny = 3}},
     {{.ksp = KSPBICG, .pc = PCILU, .options = "-pc_factor_levels 1 -pc_factor_mat_ordering_type rcm"},
      {.nx = 4, .symmetry = LOPSIDED}},
     {{.ksp = KSPGMRES, .pc = PCILU, .options = "-pc_gpu_trisolve cusparse -ksp_gmres_restart 2"},

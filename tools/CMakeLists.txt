@@ -24,12 +24,9 @@ if(KSPGPU_TESTS)
 
   # PETSc's -malloc_dump lists what was never freed, one "N bytes" a line.
   function(add_solve_test name label ranks)
-    if(ranks GREATER 1)
-      set(launcher "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})
-    endif()
-    add_test(NAME ${label}.solve.${name} COMMAND ${launcher} ${ARGN})
+    add_mpi_test(${label}.solve.${name} ${ranks} ${ARGN})
     set_tests_properties(${label}.solve.${name} PROPERTIES
-      LABELS ${label} ENVIRONMENT "${environment}" PROCESSORS ${ranks} TIMEOUT 300
+      LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 300
       SKIP_RETURN_CODE 200 FAIL_REGULAR_EXPRESSION "\\] *[0-9]+ bytes")
   endfunction()
 

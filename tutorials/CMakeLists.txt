@@ -2,12 +2,9 @@
 
 # An option that is never read fails the test, so a tutorial cannot pass on a stock solver by mistake.
 function(add_tutorial_test name ranks options)
-  if(ranks GREATER 1 AND MPIEXEC_EXECUTABLE)
-    set(launcher "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks})
-  endif()
-  add_test(NAME tutorial.${name} COMMAND ${launcher} ${ARGN})
+  add_mpi_test(tutorial.${name} ${ranks} ${ARGN})
   set_tests_properties(tutorial.${name} PROPERTIES
-    LABELS tutorial PROCESSORS ${ranks} TIMEOUT 300 FAIL_REGULAR_EXPRESSION "Option left: name:-[a-z_]*_type"
+    LABELS tutorial TIMEOUT 300 FAIL_REGULAR_EXPRESSION "Option left: name:-[a-z_]*_type"
     ENVIRONMENT "${test_environment};PETSC_OPTIONS=-use_gpu_aware_mpi 0 -options_left ${options}")
 endfunction()
 

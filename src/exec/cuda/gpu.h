@@ -24,6 +24,7 @@ typedef struct {
   char            *stage; /* pinned memory that large copies pass through, in STAGES pieces */
   cudaEvent_t      stage_free[STAGES];
   int              next_stage;
+  int              team; /* of threads that copy to and from the stages */
   Fit              fit[KERNEL_COUNT][COMPACT_VARIANTS];
   CUresult (*get_context)(CUcontext *), (*set_context)(CUcontext);
 } Gpu;

@@ -2,8 +2,8 @@
 #include "exec/cuda/gpu.h"
 #include <omp.h>
 
-/* Up to SMALL_COPY bytes the driver's own staging is as fast as ours. A thread is worth waking for THREAD_BYTES. */
-enum { SMALL_COPY = 64 << 10, THREAD_BYTES = 256 << 10, MAX_COPY_THREADS = 12, KEPT_WHEN_IDLE = 64 << 20 };
+/* Up to SMALL_COPY bytes the driver's own staging is as fast as ours. A thread is worth having for THREAD_BYTES. */
+enum { SMALL_COPY = 64 << 10, THREAD_BYTES = 512 << 10, MAX_COPY_THREADS = 12, KEPT_WHEN_IDLE = 64 << 20 };
 
 PetscErrorCode GpuAllocate(Exec *exec, Memory memory, size_t bytes, void **pointer)
 {
@@ -61,12 +61,18 @@ PetscErrorCode GpuSet(Exec *exec, void *to, int byte, size_t bytes)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* One core copies at a fraction of the bus's speed, so this rank's share of the cores it may run on all help. The
-   team keeps one size, as OpenMP would otherwise end and start threads between copies. */
+/* One core copies at a fraction of the bus's speed, so this rank's share of the cores it may run on all help. Starting
+   threads costs as much as a small set-up, so the team grows with the largest transfer, and never shrinks. */
+static void GrowTeam(size_t bytes)
+{
+  const int share = Min(omp_get_max_threads(), omp_get_num_procs() / this_process.node_size);
+
+  gpu.team = Min(share, Max(gpu.team, (int)PetscMin(bytes / THREAD_BYTES, MAX_COPY_THREADS)));
+}
+
 static void CopyOnHost(char *to, const char *from, size_t bytes)
 {
-  const int share   = Min(omp_get_max_threads(), omp_get_num_procs() / this_process.node_size);
-  const int threads = bytes < (size_t)2 * THREAD_BYTES ? 1 : Max(1, Min(share, MAX_COPY_THREADS));
+  const int threads = bytes < THREAD_BYTES ? 1 : Max(gpu.team, 1);
 
 #pragma omp parallel for num_threads(threads) if (threads > 1)
   for (int t = 0; t < threads; t++) {
@@ -130,7 +136,10 @@ PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from
   /* The caller may write its memory again at once. CUDA has read pageable memory by the time it returns, but pinned
      memory only when the stream gets there, however short the copy. */
   struct cudaPointerAttributes host = {.type = cudaMemoryTypeUnregistered};
-  if (transfer != WITHIN_DEVICE) CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
+  if (transfer != WITHIN_DEVICE) {
+    CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
+    GrowTeam(bytes);
+  }
   if (host.type == cudaMemoryTypeHost) {
     CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
     CallCuda(cudaStreamSynchronize(gpu.stream));
