@@ -7,9 +7,16 @@
   #include <cuda_runtime_api.h>
 #endif
 
-static const Backend *real;
-static int            countdown; /* the call that takes this to zero fails */
-static long           held;      /* allocations not yet released */
+/* The second back end is the host's, which takes long chains off the device. */
+static struct {
+  Exec          *exec;
+  const Backend *real;
+  Backend        failing;
+} stood_in[2];
+#define REAL(on) stood_in[(on) != stood_in[0].exec].real
+
+static int  countdown; /* the call that takes this to zero fails */
+static long held;      /* allocations not yet released */
 
 static PetscErrorCode MayFail(void)
 {
@@ -22,7 +29,7 @@ static PetscErrorCode MayFail(void)
   static PetscErrorCode Failing_##name parameters                                                                      \
   {                                                                                                                    \
     const PetscErrorCode error = MayFail();                                                                            \
-    return error ? error : real->name arguments;                                                                       \
+    return error ? error : REAL(e)->name arguments;                                                                    \
   }
 FAILING(copy, (Exec * e, Transfer t, void *to, const void *from, size_t n), (e, t, to, from, n))
 FAILING(set, (Exec * e, void *to, int byte, size_t n), (e, to, byte, n))
@@ -38,7 +45,7 @@ static PetscErrorCode Allocate(Exec *exec, Memory memory, size_t bytes, void **p
 {
   PetscFunctionBeginUser;
   PetscCall(MayFail());
-  PetscCall(real->allocate(exec, memory, bytes, pointer));
+  PetscCall(REAL(exec)->allocate(exec, memory, bytes, pointer));
   held++;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -46,7 +53,7 @@ static PetscErrorCode Allocate(Exec *exec, Memory memory, size_t bytes, void **p
 static PetscErrorCode Release(Exec *exec, Memory memory, void *pointer)
 {
   held--;
-  return real->release(exec, memory, pointer);
+  return REAL(exec)->release(exec, memory, pointer);
 }
 
 static PetscErrorCode TestedExec(Exec **exec)
@@ -58,24 +65,24 @@ static PetscErrorCode TestedExec(Exec **exec)
   return ExecAcquire(PETSC_COMM_SELF, &settings, PETSC_FALSE, exec);
 }
 
-static void StandIn(Exec *exec)
+static void StandIn(int k)
 {
-  static Backend failing;
+  const Backend *real = stood_in[k].real = stood_in[k].exec->backend;
+  Backend        failing                 = *real;
 
-  real             = exec->backend;
-  failing          = *real;
-  failing.allocate = Allocate;
-  failing.release  = Release;
-  failing.copy     = Failing_copy;
-  failing.set      = Failing_set;
-  failing.launch   = Failing_launch;
-  failing.settle   = Failing_settle;
-  failing.sort     = Failing_sort;
-  failing.scan     = Failing_scan;
-  failing.solve    = Failing_solve;
-  failing.wait     = real->wait ? Failing_wait : NULL;
-  failing.replay   = real->replay ? Failing_replay : NULL;
-  exec->backend    = &failing;
+  failing.allocate          = Allocate;
+  failing.release           = Release;
+  failing.copy              = Failing_copy;
+  failing.set               = Failing_set;
+  failing.launch            = Failing_launch;
+  failing.settle            = Failing_settle;
+  failing.sort              = Failing_sort;
+  failing.scan              = Failing_scan;
+  failing.solve             = Failing_solve;
+  failing.wait              = real->wait ? Failing_wait : NULL;
+  failing.replay            = real->replay ? Failing_replay : NULL;
+  stood_in[k].failing       = failing;
+  stood_in[k].exec->backend = &stood_in[k].failing;
 }
 
 /* PETSc leaves b locked after an error, so each solve gets its own. */
@@ -98,15 +105,16 @@ static PetscErrorCode SolveAfresh(KSP ksp, Case c, PetscReal *residual)
 /* Fails the k-th call of a solve and a re-solve with new values. The same solver must then still work. */
 static PetscErrorCode FailOnce(Case c, int k, bool *failed)
 {
-  PetscReal residual = 0;
-  KSP       ksp;
+  static int scalings;
+  PetscReal  residual = 0;
+  KSP        ksp;
 
   PetscFunctionBeginUser;
   PetscCall(CreateSolver(c, true, &ksp));
   PetscCall(CatchErrors());
   countdown            = k;
   PetscErrorCode error = SolveAfresh(ksp, c, &residual);
-  if (!error) error = MatScale(c.A, k % 2 ? 2 : 0.5);
+  if (!error) error = MatScale(c.A, ++scalings % 2 ? 2 : 0.5);
   if (!error) error = SolveAfresh(ksp, c, &residual);
   *failed   = !countdown;
   countdown = 0;
@@ -138,25 +146,28 @@ static PetscErrorCode EveryCallMayFailCleanly(void)
     {{.ksp = KSPBCGS, .pc = "amg", .options = "-pc_gpuamg_direct_limit 4"}, {.nx = 4, .ny = 3, .symmetry = GENERAL}},
     {{.ksp = KSPBCGS, .pc = PCPBJACOBI}, {.nx = 3, .bs = 3}},
     {{.ksp = KSPFGMRES, .pc = PCJACOBI}, {.nx = 3, .bs = 2, .symmetry = SYMMETRIC, .type = MATSBAIJ}}};
-  Exec *exec;
+  PetscInt share[2] = {0, 1}, given = 2;
 
   PetscFunctionBeginUser;
-  PetscCall(TestedExec(&exec));
-  StandIn(exec);
+  PetscCall(PetscOptionsGetIntArray(NULL, NULL, "-share", share, &given, NULL));
+  PetscCall(TestedExec(&stood_in[0].exec));
+  PetscCall(ExecAcquireHost(&stood_in[1].exec));
+  const int backends = stood_in[0].exec == stood_in[1].exec ? 1 : 2;
+  for (int b = 0; b < backends; b++) StandIn(b);
   PetscCall(PushOptions("-ksp_rtol 1e-3"));
   FOR_EACH (n, cases) {
     Case c      = cases[n].c;
     bool failed = true;
-    int  k      = 0;
+    int  k      = (int)share[0] + 1;
     PetscCall(Open(cases[n].problem, &c));
     PetscCall(MatShift(c.A, 8));
-    while (failed) PetscCall(FailOnce(c, ++k, &failed));
+    for (; failed; k += (int)share[1]) PetscCall(FailOnce(c, k, &failed));
     EXPECT(k > 50, "Only %d calls were made to fail", k);
     PetscCall(Close(&c));
   }
   PetscCall(PopOptions());
-  exec->backend = real;
-  PetscCall(ExecRelease(&exec));
+  for (int b = 0; b < backends; b++) stood_in[b].exec->backend = stood_in[b].real;
+  for (int b = 0; b < 2; b++) PetscCall(ExecRelease(&stood_in[b].exec));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -2,6 +2,7 @@ static const char help[] = "Runs kspgpu's tests on the back end that -kspgpu_bac
   -group NAME   only one group of tests\n\
   -test NAME    only one test\n\
   -method NAME  compares the histories of only this stock method\n\
+  -share K,N    injects only every N-th fault from the K-th on, so that N runs share the work\n\
   -ranks N      fails unless it runs on N ranks, as it would under another MPI's mpiexec\n";
 
 #include "harness.h"
