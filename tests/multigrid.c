@@ -285,6 +285,23 @@ static PetscErrorCode AggregatesLastUntilTheCouplingsMove(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode AggregatesOfAFlowLastToo(void)
+{
+  Case c = {.ksp = KSPGMRES, .pc = "amg", .ours = SPREAD};
+  KSP  ksp;
+
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(40, 30, 1, 1, 1, &c.A));
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(ExpectSetUps(ksp, c, 1, 0));
+  PetscCall(AddDiffusion(c.A, 0.1, 0.1));
+  PetscCall(ExpectSetUps(ksp, c, 0, 1));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode AMatrixThatWillNotCoarsenIsOnlySmoothed(void)
 {
   Case c = {.ksp = KSPCG, .pc = "amg", .ours = SPREAD};
@@ -331,6 +348,7 @@ const TestEntry multigrid_tests[] = {TEST(TheCycleIsHermitianAndPositive),
                                      TEST(RigidMotionsSaveIterations),
                                      TEST(IrregularMatricesAreSolved),
                                      TEST(AggregatesLastUntilTheCouplingsMove),
+                                     TEST(AggregatesOfAFlowLastToo),
                                      TEST(AMatrixThatWillNotCoarsenIsOnlySmoothed),
 #if !defined(PETSC_USE_DEBUG)
                                      TEST(ANanEndsTheSolve),

@@ -80,6 +80,37 @@ static PetscErrorCode FoldedSweepsEndAsStockDoes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* Summed by triangles, p.Ap would be lost in the rounding of the inclusion's terms. */
+static PetscErrorCode FoldedSweepsBearHighContrast(void)
+{
+  Case           c = {.ksp = KSPCG, .pc = PCICC, .ours = COLORED, .options = IS_SINGLE ? NULL : "-ksp_rtol 1e-8"};
+  static Outcome outcome;
+  PetscInt       its[2];
+
+  PetscFunctionBeginUser;
+
+  PetscCall(TransportMatrix(40, 40, 1, 1, 0, &c.A));
+  for (PetscInt e = 0; !world_rank && e < 2 * 400; e++) {
+    const PetscScalar k = IS_SINGLE ? 10 : 1e12, spring[] = {k, -k, -k, k};
+    const PetscInt    i = (10 + e / 40) * 40 + 10 + e / 2 % 20, ends[] = {i, i + (e % 2 ? 40 : 1)};
+    PetscCall(MatSetValues(c.A, 2, ends, 2, ends, spring, ADD_VALUES));
+  }
+  PetscCall(MatAssemblyBegin(c.A, MAT_FINAL_ASSEMBLY));
+  PetscCall(MatAssemblyEnd(c.A, MAT_FINAL_ASSEMBLY));
+  PetscCall(RandomVector(c.A, 1, &c.b));
+  for (int stock = 0; stock < 2; stock++) {
+    c.stock_ksp = stock;
+    PetscCall(Solve(c, true, &outcome));
+    PetscCall(VecDestroy(&outcome.x));
+    EXPECT(outcome.reason > 0, "It ended with %s", KSPConvergedReasons[outcome.reason]);
+    its[stock] = outcome.its;
+  }
+  EXPECT(4 * its[0] <= 5 * its[1], "%d iterations, but stock %d", (int)its[0], (int)its[1]);
+
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* Scaling the rows alone takes the symmetry that folded sweeps rely on, and the columns bring it back. */
 static PetscErrorCode Change(Mat A, int step)
 {
@@ -125,5 +156,40 @@ static PetscErrorCode TheSolverKeepsItsOwnValues(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry shared_tests[] = {
-  TEST(FoldedSweepsGiveStockIterates), TEST(FoldedSweepsEndAsStockDoes), TEST(TheSolverKeepsItsOwnValues), {0}};
+/* Once no solver of ours has it, gpuamg scales the values that the solver was sharing. */
+static PetscErrorCode SharedValuesMayBeTakenBack(void)
+{
+  static Outcome outcome;
+  Case           c = {.ksp = KSPGMRES, .pc = "amg", .ours = "-pc_gpuamg_smoother ilu -pc_gpuamg_full_precision"};
+  KSP            ksp, other;
+  PC             pc;
+  Mat            P;
+  PetscReal      residual;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 19, .ny = 13}, &c));
+  PetscCall(MatDuplicate(c.A, MAT_COPY_VALUES, &P));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(KSPCreate(PETSC_COMM_WORLD, &other));
+  PetscCall(KSPSetType(other, KSPGPUGMRES));
+  PetscCall(KSPSetPC(other, pc));
+  PetscCall(KSPDestroy(&other));
+  PetscCall(KSPSetOperators(ksp, c.A, P));
+  PetscCall(KSPSetOperators(ksp, c.A, c.A));
+  PetscCall(PCSetUp(pc));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(RelativeResidual(c, outcome.x, &residual));
+  EXPECT(residual < 200 * TIGHT_RTOL, "The true residual is %g", (double)residual);
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(MatDestroy(&P));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+const TestEntry shared_tests[] = {TEST(FoldedSweepsBearHighContrast),  TEST(SharedValuesMayBeTakenBack),
+                                  TEST(FoldedSweepsGiveStockIterates), TEST(FoldedSweepsEndAsStockDoes),
+                                  TEST(TheSolverKeepsItsOwnValues),    {0}};

@@ -19,7 +19,6 @@ typedef struct {
   Real    *largest;        /* of a node's edges */
   uint8_t *strength;       /* of each edge */
   int     *moved;          /* if given, `strength` is only compared, and this is raised if it differs by far */
-
 } StrengthArgs;
 typedef StrengthArgs CouplingsArgs, LargestCouplingArgs, StrengthsArgs;
 

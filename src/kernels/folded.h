@@ -5,15 +5,16 @@
      backward:  x += alpha p;  q = D^-1 y + beta q;  p = (I + U)^-1 q;  u = (the upper triangle of A) p
      forward:   r -= alpha (u + (the rest of A) p);  y = (I + L)^-1 r
 
-   and p.Ap comes from u alone, so each sweep gives the coefficient that the other needs. A pass reads each column once,
-   not twice, and the matrix's values stream in while rows wait for each other. Only q follows a recurrence of its own,
-   so rounding can bend a direction but cannot part r from x. */
+   and p.Ap comes from the upper triangle alone, so each sweep gives the coefficient that the other needs. A pass reads
+   each column once, not twice, and the matrix's values stream in while rows wait for each other. Only q follows a
+   recurrence of its own, so r stays as close to b - A x as in the plain method. */
 #pragma once
 #include "kernels/apply.h"
 
 typedef struct {
   Slices        factor;
-  const Scalar *matrix, *diagonal; /* A's values in the factor's slices, and on its diagonal */
+  const Scalar *matrix;          /* A's values in the factor's slices */
+  const Scalar *diagonal, *left; /* of each row of A: its diagonal entry, and the sum of those before it */
   const Scalar *inverse;
   const Scalar *alpha, *beta;
   Scalar       *x, *r, *p, *q, *u;
@@ -27,7 +28,7 @@ ROW void FoldedForward(const FoldedForwardArgs *a, Item item)
   const int    i     = item.i;
   const Span   span  = SpanOf(&a->factor, 1, i);
   const Scalar alpha = *a->alpha, rest = a->r[i] - alpha * a->u[i], inverse = a->inverse[i];
-  Beside       lower = {a->matrix, a->p, false, ZERO};
+  Beside       lower = {a->matrix, a->p, false, ZERO, ZERO};
   item.variant       = COMPACT_SCALARS;
   const Scalar sum   = LaneSum(item, SpanTimes(&a->factor, 1, span, item, a->y, true, &lower));
   const Scalar r = rest - alpha * LaneSum(item, lower.sum), y = r - sum;
@@ -39,49 +40,55 @@ ROW void FoldedForward(const FoldedForwardArgs *a, Item item)
   item.sums[1] += y * inverse * y;
 }
 
-/* Sums p.Ap and z.z. */
+/* Sums p.Ap and z.z. Moving each a_ij p_j^2 to row j makes the large terms cancel within a row, as in a product. */
 ROW void FoldedBackward(const FoldedBackwardArgs *a, Item item)
 {
   const int    i    = item.i;
   const Span   span = SpanOf(&a->factor, 1, i);
-  const Scalar old = a->p[i], diagonal = a->diagonal[i], x = a->x[i] + *a->alpha * old;
+  const Scalar old = a->p[i], diagonal = a->diagonal[i], left = a->left[i], x = a->x[i] + *a->alpha * old;
   const Scalar q     = a->inverse[i] * a->y[i] + Scaled(*a->beta, a->q, i);
-  Beside       upper = {a->matrix, NULL, true, ZERO};
+  Beside       upper = {a->matrix, NULL, true, ZERO, ZERO};
   if (!item.lane) {
     a->x[i] = x;
     a->q[i] = q;
   }
   item.variant       = COMPACT_SCALARS;
   const Scalar p     = q - LaneSum(item, SpanTimes(&a->factor, 1, span, item, a->fresh, true, &upper));
-  const Scalar above = LaneSum(item, upper.sum), z = p - *a->beta * old;
+  const Scalar above = LaneSum(item, upper.sum), squares = LaneSum(item, upper.squares), z = p - *a->beta * old;
   if (item.lane) return;
   Publish(a->fresh + i, p);
   MarkPending(a->y + i);
   a->p[i] = p;
   a->u[i] = diagonal * p + above;
-  item.sums[0] += p * (diagonal * p + above + above);
+  item.sums[0] += p * ((diagonal + left) * p + above + above) - squares;
   item.sums[1] += z * z;
 }
 
-/* Fills the slices of two triangles, whose columns are in place, and the diagonal, from a scalar matrix. */
+/* Fills the slices of both triangles, whose columns are in place, and the two vectors, from a scalar matrix. */
 typedef struct {
   Csr     matrix;
   Order   order;
   Slices  triangle[2];
-  Scalar *diagonal;
+  Scalar *diagonal, *left;
 } PackFoldedArgs;
 
 ROW void PackFolded(const PackFoldedArgs *a, Item item)
 {
-  const Csr *A   = &a->matrix;
-  const int  row = SourceOf(&a->order, item.i, 1);
+  const Csr *A    = &a->matrix;
+  const int  row  = SourceOf(&a->order, item.i, 1);
+  Scalar     left = ZERO;
   for (const Slices *s = a->triangle; s < a->triangle + 2; s++) {
     const Span span = SpanOf(s, 1, item.i);
     for (int k = item.lane << s->shift; k < span.length; k += item.lanes << s->shift) {
-      const int column = s->column[span.column + k];
-      ((Scalar *)s->value)[span.value + k] =
+      const int    column = s->column[span.column + k];
+      const Scalar value =
         column == PADDING ? ZERO : CsrElement(A, row, CsrFind(A, row, SourceOf(&a->order, column, 1)), 0, 0);
+      ((Scalar *)s->value)[span.value + k] = value;
+      if (s == a->triangle) left += value;
     }
   }
-  if (!item.lane) a->diagonal[item.i] = CsrElement(A, row, CsrFind(A, row, row), 0, 0);
+  left = LaneSum(item, left);
+  if (item.lane) return;
+  a->diagonal[item.i] = ElementOf(A, row, row);
+  a->left[item.i]     = left;
 }

@@ -1,7 +1,6 @@
 /* Rows that give a multigrid level its numbers. Items are scalar rows. */
 #pragma once
 #include "kernels/aggregate.h"
-
 #include "kernels/factor.h"
 
 /* Rounding in the Galerkin products leaves this much, relative to a row's magnitude, where there should be nothing. */

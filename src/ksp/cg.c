@@ -7,8 +7,8 @@ typedef struct {
   PetscReal radius, target, objective;
 } CG;
 
-/* z = M r and w = A p are never needed together. Only folded sweeps use Q. */
-enum { R, P, Z, W = Z, Q, VECTORS };
+/* z = M r and w = A p are never needed together. Q is allocated when folded sweeps first need it. */
+enum { R, P, Z, W = Z, VECTORS, Q = VECTORS };
 
 static bool Unconjugated(const Solver *s)
 {
@@ -51,15 +51,16 @@ static bool IsFolded(const Solver *s)
   return s->A.orientation->lodging == OWN_FOLDED && !s->ksp->transpose_solve;
 }
 
-/* A whole pass in two sweeps, which move 19 vectors: see kernels/folded.h. */
+/* A whole pass in two sweeps, which move 20 vectors: see kernels/folded.h. */
 static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
 {
   const Layout      *M     = &s->M->layout;
   const Orientation *A     = s->A.orientation;
   CgState           *state = s->state;
-  FoldedArgs         args  = {.factor   = M->triangle[0]->packing.to.body,
+  FoldedArgs         args  = {.factor   = M->storage->packing.to.body,
                               .matrix   = A->own.packing.to.body.value,
                               .diagonal = A->diagonal,
+                              .left     = A->left,
                               .inverse  = M->inverse,
                               .alpha    = &state->alpha,
                               .beta     = &state->beta,
@@ -74,13 +75,13 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   PetscFunctionBegin;
   program->flops += A->own.flops + A->upper.flops + 22.0 * s->space.rows;
   PetscCall(
-    AddStorageKernel(program, M->triangle[0], KERNEL_FoldedForward, SUMS(&state->rr, &state->rz), &args, sizeof args));
+    AddStorageKernel(program, M->storage, KERNEL_FoldedForward, SUMS(&state->rr, &state->rz), &args, sizeof args));
   PetscCall(AddScalarStep(s, program, SCALAR_CgLookAhead));
-  args.factor = M->triangle[1]->packing.to.body;
+  args.factor = M->upper->packing.to.body;
   args.matrix = A->upper.packing.to.body.value;
   args.alpha  = &state->taken;
   PetscCall(
-    AddStorageKernel(program, M->triangle[1], KERNEL_FoldedBackward, SUMS(&state->pw, &state->zz), &args, sizeof args));
+    AddStorageKernel(program, M->upper, KERNEL_FoldedBackward, SUMS(&state->pw, &state->zz), &args, sizeof args));
   PetscCall(AddScalarStep(s, program, s->host_tests ? SCALAR_CgJudgeAndBeta : SCALAR_CgJudgeAndAlpha));
   PetscCall(AddReport(s, program));
   if (s->host_tests) PetscCall(AddScalarStep(s, program, SCALAR_CgAlpha));
@@ -92,6 +93,7 @@ static PetscErrorCode StartFolded(Solver *s, Program *program, Update residual)
   const int rows = s->space.rows;
 
   PetscFunctionBegin;
+  if (!s->work[Q]) PetscCall(DeviceNew(&s->arena, rows, &s->work[Q]));
   PetscCall(AddAssign(program, rows, s->work[R], residual));
   PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = s->work[P]));
   PetscCall(AddKernel(program, Fill, rows, NO_SUMS, .to = s->between));

@@ -8,6 +8,7 @@ static PetscErrorCode AllocateVectors(Solver *s)
   if (s->allocated_rows == rows && s->state) PetscFunctionReturn(PETSC_SUCCESS);
   s->state = s->history = NULL;
   ArenaClear(&s->arena);
+  PetscCall(PetscArrayzero(s->work, MAX_WORK));
   PetscCall(DeviceNew(&s->arena, rows, &s->b));
   PetscCall(DeviceNew(&s->arena, rows, &s->x));
   PetscCall(DeviceNew(&s->arena, rows, &s->between));

@@ -82,7 +82,7 @@ static Layout OfferedLayout(const Solver *s)
 {
   const bool folds = s->method->may_fold && s->method->may_fold(s);
 
-  return s->M && (s->M->layout.whole || folds) ? s->M->layout : (Layout){0};
+  return s->M && (!s->M->layout.upper || folds) ? s->M->layout : (Layout){0};
 }
 
 PetscErrorCode StepsPrepare(Solver *s)

@@ -137,13 +137,12 @@ PetscErrorCode OperatorAccepts(Mat A, PetscBool *accepts)
 static PetscErrorCode ChooseLodging(Exec *exec, const Mirror *mirror, const Csr *own, const Layout *layout,
                                     Lodging *lodging)
 {
-  const Storage *other = layout->whole ? layout->whole : layout->triangle[0];
-  Asymmetry      asymmetry;
+  Asymmetry asymmetry;
 
   PetscFunctionBegin;
   *lodging = OWN_APART;
-  if (layout->pattern != mirror->stamp || other->packing.to.bs != own->bs) PetscFunctionReturn(PETSC_SUCCESS);
-  if (layout->whole) *lodging = SameVersion(layout->values, mirror->version) ? OWN_SHARED : OWN_BESIDE;
+  if (layout->pattern != mirror->stamp || layout->storage->packing.to.bs != own->bs) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!layout->upper) *lodging = SameVersion(layout->values, mirror->version) ? OWN_SHARED : OWN_BESIDE;
   else {
     PetscCall(CsrAsymmetry(exec, own, NULL, 1, &asymmetry));
     if (asymmetry.transpose == MIRRORED) *lodging = OWN_FOLDED;
@@ -158,12 +157,11 @@ static PetscErrorCode LayOutOwn(Orientation *o, const Csr *own, const Space *spa
   PetscFunctionBegin;
   if (o->lodging == OWN_APART)
     PetscCall(StorageCreate(space->exec, own, all, (StorageChoices){.format = format}, &o->own));
-  else if (layout->whole) PetscCall(StorageBeside(layout->whole, o->lodging == OWN_SHARED, &o->own));
-  else {
-    PetscCall(StorageBeside(layout->triangle[0], false, &o->own));
-    PetscCall(StorageBeside(layout->triangle[1], false, &o->upper));
-    PetscCall(DeviceNew(&o->arena, own->rows, &o->diagonal));
-  }
+  else PetscCall(StorageBeside(layout->storage, o->lodging == OWN_SHARED, &o->own));
+  if (o->lodging != OWN_FOLDED) PetscFunctionReturn(PETSC_SUCCESS);
+  PetscCall(StorageBeside(layout->upper, false, &o->upper));
+  PetscCall(DeviceNew(&o->arena, own->rows, &o->diagonal));
+  PetscCall(DeviceNew(&o->arena, own->rows, &o->left));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -173,7 +171,8 @@ static PetscErrorCode FillOwn(const Orientation *o, const Csr *own, const Space 
   if (o->lodging == OWN_FOLDED)
     PetscCall(RunLanes(space->exec, PackFolded, own->rows, Max(o->own.lanes, LanesFor(CsrLanes(own) / 4.0)),
                        .matrix = *own, .order = space->order,
-                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal));
+                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal,
+                       .left = o->left));
   else if (o->lodging != OWN_SHARED) PetscCall(StorageFill(&o->own, own));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -195,10 +194,11 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Layout la
   PetscCall(UpdateTogether(op, A, version, size > 1 ? PETSC_TRUE : PETSC_FALSE, exec));
   if (op->converted) PetscCall(VersionOf(op->converted, &version));
   if (size > 1 || transposed || format != FORMAT_AUTO) layout.pattern = 0;
-  const PetscInt64 layout_stamp = !layout.pattern ? 0 : (layout.whole ? layout.whole : layout.triangle[0])->stamp;
+  const PetscInt64 layout_stamp = !layout.pattern ? 0 : layout.storage->stamp;
   const bool       same_layout =
     o->current && space->stamp == o->space_stamp && layout_stamp == o->layout_stamp && format == o->format;
-  if (same_layout && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
+  const bool still_shared = o->lodging != OWN_SHARED || SameVersion(version, layout.values);
+  if (same_layout && still_shared && SameVersion(version, o->version)) PetscFunctionReturn(PETSC_SUCCESS);
   o->current = PETSC_FALSE;
   PetscCall(MirrorUpdate(exec, op->converted ? op->converted : A, MIRROR_OWN, &op->own));
   if (size > 1) PetscCall(MirrorUpdate(exec, op->converted ? op->converted : A, MIRROR_COUPLING, &op->coupling));

@@ -11,10 +11,10 @@ typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode
  */
 typedef struct {
   PetscInt64     pattern; /* the mirror's stamp, or 0 for no offer */
-  const Storage *whole;
-  Version        values; /* those that `whole` holds just as they are, if any */
-  /* Or the L, U and D^-1 of a factorization that suits kernels/folded.h, and its sweeps' work vector. */
-  const Storage *triangle[2];
+  const Storage *storage;
+  Version        values; /* those that it holds just as they are, if any */
+  /* Set if the storage is the L of a factorization that suits kernels/folded.h: U, D^-1 and the sweeps' work vector. */
+  const Storage *upper;
   const Scalar  *inverse;
   Scalar        *middle;
 } Layout;

@@ -236,10 +236,11 @@ void TrianglesOffer(const Triangles *t, PetscInt64 pattern, Layout *layout)
   if (t->pattern.bs > 1 || !t->choices.storage.compact || t->choices.by_library) return;
   if (pair->lower.chunks || pair->upper.chunks || !StorageIsTuned(&pair->lower) || !StorageIsTuned(&pair->upper))
     return;
-  *layout = (Layout){.pattern  = pattern,
-                     .triangle = {&pair->lower, &pair->upper},
-                     .inverse  = t->diagonal.form[APPLY_PLAIN],
-                     .middle   = pair->middle};
+  *layout = (Layout){.pattern = pattern,
+                     .storage = &pair->lower,
+                     .upper   = &pair->upper,
+                     .inverse = t->diagonal.form[APPLY_PLAIN],
+                     .middle  = pair->middle};
 }
 
 PetscErrorCode TrianglesView(const Triangles *t, const Exec *device, PetscViewer viewer)

@@ -88,7 +88,7 @@ static PetscErrorCode Build(PC pc, LevelValues *v)
   amg->modes_id = id;
   PetscCall(ReadMatrix(pc, &matrix, &anew));
   if (!anew) PetscCall(FirstMatrix(amg, v));
-  if (!anew) PetscCall(StrengthHasMoved(h, &v->A, &anew));
+  if (!anew && !Follows(amg->base.place.group)) PetscCall(StrengthHasMoved(h, &v->A, &anew));
   PetscCall(GroupAgree(amg->base.place.group, &anew));
   if (anew) {
     ArenaClear(&v->arena);
@@ -123,7 +123,7 @@ static PetscErrorCode SetUp(PC pc)
   const Mirror *own = amg->mirror[MIRROR_OWN];
   if (HasSmoother(h->level))
     amg->base.steps.layout = (Layout){
-      .pattern = own->stamp, .whole = &h->level->matrix, .values = h->level->weight ? own->version : (Version){0}};
+      .pattern = own->stamp, .storage = &h->level->matrix, .values = h->level->weight ? own->version : (Version){0}};
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
