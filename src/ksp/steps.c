@@ -60,7 +60,6 @@ static PetscErrorCode UpdateNullSpace(Solver *s, MatNullSpace given, NullSpace *
   ArenaClear(&n->arena);
   *n = (NullSpace){.arena = {.exec = s->place.exec}, .on_host = given && given->remove ? given : NULL};
   if (!given || given->remove) PetscFunctionReturn(PETSC_SUCCESS);
-
   PetscCall(VecGetSize(s->ksp->vec_rhs, &N));
   PetscCall(NullSpaceLoad(&n->arena, &s->space, given, 1 / PetscSqrtReal((PetscReal)N), &n->count, &n->basis.vectors));
   PetscCall(DeviceNew(&n->arena, n->count, &n->coefficients));
@@ -115,7 +114,6 @@ PetscErrorCode StepsPrepare(Solver *s)
   for (int flip = 0; flip <= s->method->uses_both_orientations; flip++) {
     const PetscBool transposed = Transposes(s, flip);
     MatNullSpace    given      = NULL;
-
     if (ksp->pc_side == PC_LEFT) PetscCall((transposed ? MatGetTransposeNullSpace : MatGetNullSpace)(A, &given));
     PetscCall(UpdateNullSpace(s, given, &s->null_space[flip]));
     if (s->A_on_device)

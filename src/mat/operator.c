@@ -205,7 +205,6 @@ PetscErrorCode OperatorUpdate(Operator *op, Mat A, const Space *space, Layout la
 
   const PetscInt64 coupling_stamp    = size > 1 ? op->coupling->stamp : 0;
   const bool       blocks_stay_whole = !space->order.source || space->order.bs == op->own->blocks.bs;
-
   PetscCall(MirrorView(op->own, FormatHasBlocks(format) && blocks_stay_whole ? PETSC_TRUE : PETSC_FALSE, &own));
   if (transposed) PetscCall(CsrTranspose(&scratch, &own, &own));
   PetscCall(ChooseLodging(exec, op->own, &own, &layout, &lodging));

@@ -7,8 +7,7 @@
 /* LEFT and RIGHT are the halves of a preconditioner split for symmetric preconditioning. */
 typedef enum { APPLY_PLAIN, APPLY_TRANSPOSE, APPLY_LEFT, APPLY_RIGHT } ApplyMode;
 
-/* Storage of a preconditioner's, in its space's order, whose columns a solver's matrix of the same pattern may share.
- */
+/* A preconditioner's storage, in its space's order, whose columns a solver's matrix of the same pattern may share. */
 typedef struct {
   PetscInt64     pattern; /* the mirror's stamp, or 0 for no offer */
   const Storage *storage;

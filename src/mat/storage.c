@@ -1,6 +1,6 @@
 #include "mat/storage.h"
 
-/* Beyond this ratio of stored to real entries, `auto` gives up slices for CSR. */
+/* Beyond this ratio of stored to real entries, `auto` gives up slices for CSR. The second is for `lean`. */
 static const double MOST_PADDING = 1.6, LEAN_PADDING = 1.15;
 
 PetscBool FormatHasBlocks(Format format)
