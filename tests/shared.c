@@ -80,7 +80,7 @@ static PetscErrorCode FoldedSweepsEndAsStockDoes(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Summed by triangles, p.Ap would be lost in the rounding of the inclusion's terms. */
+/* In a plain sum, p.Ap would be lost in the rounding of the inclusion's terms. */
 static PetscErrorCode FoldedSweepsBearHighContrast(void)
 {
   Case           c = {.ksp = KSPCG, .pc = PCICC, .ours = COLORED, .options = IS_SINGLE ? NULL : "-ksp_rtol 1e-8"};

@@ -6,7 +6,8 @@ typedef struct {
   Control control;
   Scalar  alpha; /* the step along p that x has yet to take: it rides on the next update of p */
   Scalar  beta;
-  Scalar  taken; /* the step that a folded sweep takes in place of alpha */
+  Scalar  taken;               /* the step that a folded sweep takes in place of alpha */
+  Scalar  rounder, pw_rounded; /* see FoldedBackward() */
   Scalar  rr, zz, rz, rz_old, pw, pw_old;
   Scalar  xx, xp, pp, xAx; /* for the trust region and the objective */
   Scalar *coefficients;    /* alpha and beta of each step, for the eigenvalue estimates */
@@ -54,9 +55,11 @@ ROW Scalar NextBeta(const CgState *s)
 /* Folded sweeps update x and p before the norm is judged. */
 ROW bool CgLookAhead(CgState *s)
 {
-  s->beta  = NextBeta(s);
-  s->taken = s->alpha;
-  s->alpha = ZERO;
+  s->beta              = NextBeta(s);
+  const Scalar rounder = s->rz * (1 / (128 * REAL_EPSILON));
+  s->rounder           = IsFinite(rounder) ? rounder : ZERO;
+  s->taken             = s->alpha;
+  s->alpha             = ZERO;
   return true;
 }
 
@@ -90,7 +93,7 @@ ROW bool CgEndAtEdge(CgState *s, Scalar pw, Ending ending)
 /* alpha = r.z / p.Ap */
 ROW bool CgAlpha(CgState *s)
 {
-  const Scalar pw = s->definite ? Conj(s->pw) : s->pw;
+  const Scalar pw = (s->definite ? Conj(s->pw) : s->pw) + s->pw_rounded;
   s->alpha        = ZERO;
   if (!CheckFinite(&s->control, pw)) return false;
   if (IsZero(pw) || (s->definite && SignChanged(pw, s->pw_old)))

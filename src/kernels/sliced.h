@@ -89,8 +89,8 @@ ROW void AwaitInputs(Item item, const Scalar *x, int count, const int *index, Sc
 /* A second matrix of scalars on the same columns, and a lane's share of its row times x. */
 typedef struct {
   const Scalar *value, *x;
-  bool          same_x;       /* as the first matrix has */
-  Scalar        sum, squares; /* the second, with same_x, is of the row times the squares of x */
+  bool          same_x; /* as the first matrix has */
+  Scalar        sum;
 } Beside;
 
 /* This lane's share of a row times x. With `waits`, x is being written by earlier rows of the same kernel.
@@ -133,11 +133,8 @@ ROW Scalar SpanTimes(const Slices *s, int bs, Span span, Item item, const Scalar
         if (beside && !beside->same_x) beside->sum += value[u] * (col[u] == PADDING ? ZERO : beside->x[col[u]]);
       if (ON_DEVICE && waits) AwaitInputs(item, x, batch * B, index, input);
       UNROLL
-      for (int u = 0; u < batch; u++) {
-        if (!beside || !beside->same_x) continue;
-        beside->sum += value[u] * input[u];
-        beside->squares += value[u] * input[u] * input[u];
-      }
+      for (int u = 0; u < batch; u++)
+        if (beside && beside->same_x) beside->sum += value[u] * input[u];
       UNROLL
       for (int t = 0; t < batch * B; t++) sum += (is_compact ? (Scalar)small[t] : value[t]) * input[t];
     }

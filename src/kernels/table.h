@@ -29,7 +29,7 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(Forward, ASCENDING, COMPACT_VARIANTS, 1, UpdatePrologue, ForwardHelper)                                            \
   X(Backward, DESCENDING, COMPACT_VARIANTS, 2, NoPrologue, BackwardHelper)                                             \
   X(FoldedForward, ASCENDING, 1, 2, NoPrologue, NoHelper)                                                              \
-  X(FoldedBackward, DESCENDING, 1, 2, NoPrologue, NoHelper)                                                            \
+  X(FoldedBackward, DESCENDING, 1, 3, NoPrologue, NoHelper)                                                            \
   X(Relax, ANY_ORDER, COMPACT_VARIANTS, 2, NoPrologue, RelaxHelper)                                                    \
   X(Pointwise, ANY_ORDER, 1, APPLY_SUMS, UpdatePrologue, NoHelper)                                                     \
   X(Direction, ANY_ORDER, 1, DIRECTION_SUMS, NoPrologue, NoHelper)                                                     \

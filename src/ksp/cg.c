@@ -51,7 +51,7 @@ static bool IsFolded(const Solver *s)
   return s->A.orientation->lodging == OWN_FOLDED && !s->ksp->transpose_solve;
 }
 
-/* A whole pass in two sweeps, which move 20 vectors: see kernels/folded.h. */
+/* A whole pass in two sweeps, which move 19 vectors: see kernels/folded.h. */
 static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
 {
   const Layout      *M     = &s->M->layout;
@@ -60,17 +60,18 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   FoldedArgs         args  = {.factor   = M->storage->packing.to.body,
                               .matrix   = A->own.packing.to.body.value,
                               .diagonal = A->diagonal,
-                              .left     = A->left,
-                              .inverse  = M->inverse,
-                              .alpha    = &state->alpha,
-                              .beta     = &state->beta,
-                              .x        = s->x,
-                              .r        = s->work[R],
-                              .p        = s->work[P],
-                              .q        = s->work[Q],
-                              .u        = s->between,
-                              .y        = M->middle,
-                              .fresh    = s->work[Z]};
+
+                              .inverse = M->inverse,
+                              .alpha   = &state->alpha,
+                              .beta    = &state->beta,
+                              .rounder = &state->rounder,
+                              .x       = s->x,
+                              .r       = s->work[R],
+                              .p       = s->work[P],
+                              .q       = s->work[Q],
+                              .u       = s->between,
+                              .y       = M->middle,
+                              .fresh   = s->work[Z]};
 
   PetscFunctionBegin;
   program->flops += A->own.flops + A->upper.flops + 22.0 * s->space.rows;
@@ -80,8 +81,8 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   args.factor = M->upper->packing.to.body;
   args.matrix = A->upper.packing.to.body.value;
   args.alpha  = &state->taken;
-  PetscCall(
-    AddStorageKernel(program, M->upper, KERNEL_FoldedBackward, SUMS(&state->pw, &state->zz), &args, sizeof args));
+  PetscCall(AddStorageKernel(program, M->upper, KERNEL_FoldedBackward, SUMS(&state->pw, &state->pw_rounded, &state->zz),
+                             &args, sizeof args));
   PetscCall(AddScalarStep(s, program, s->host_tests ? SCALAR_CgJudgeAndBeta : SCALAR_CgJudgeAndAlpha));
   PetscCall(AddReport(s, program));
   if (s->host_tests) PetscCall(AddScalarStep(s, program, SCALAR_CgAlpha));

@@ -161,7 +161,6 @@ static PetscErrorCode LayOutOwn(Orientation *o, const Csr *own, const Space *spa
   if (o->lodging != OWN_FOLDED) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(StorageBeside(layout->upper, false, &o->upper));
   PetscCall(DeviceNew(&o->arena, own->rows, &o->diagonal));
-  PetscCall(DeviceNew(&o->arena, own->rows, &o->left));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -171,8 +170,7 @@ static PetscErrorCode FillOwn(const Orientation *o, const Csr *own, const Space 
   if (o->lodging == OWN_FOLDED)
     PetscCall(RunLanes(space->exec, PackFolded, own->rows, Max(o->own.lanes, LanesFor(CsrLanes(own) / 4.0)),
                        .matrix = *own, .order = space->order,
-                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal,
-                       .left = o->left));
+                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal));
   else if (o->lodging != OWN_SHARED) PetscCall(StorageFill(&o->own, own));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -11,8 +11,8 @@ typedef enum { OWN_APART, OWN_BESIDE, OWN_SHARED, OWN_FOLDED } Lodging;
    For A that is the coupling part. The transpose sends the coupling part's product and adds up the slots. */
 typedef struct {
   Lodging    lodging;
-  Storage    own, upper;      /* when folded, `own` is the lower triangle */
-  Scalar    *diagonal, *left; /* see FoldedArgs */
+  Storage    own, upper; /* when folded, `own` is the lower triangle */
+  Scalar    *diagonal;
   Storage    sending, remote;
   Arena      arena;
   int       *sent_rows, *remote_rows;
