@@ -25,7 +25,7 @@ static PetscErrorCode CreateBoth(Case c, KSP *ours, KSP *stock)
 
 static PetscErrorCode ExpectFolded(KSP ksp)
 {
-  const bool folds = !IS_COMPLEX && !IS_SINGLE && world_size == 1;
+  const bool folds = IS_COMPLEX ? false : !IS_SINGLE && world_size == 1;
 
   return folds ? ExpectInView(ksp, "folded into the sweeps") : PETSC_SUCCESS;
 }
