@@ -40,7 +40,14 @@ PetscErrorCode TryToRead(const char *name, PetscInt length, PetscScalar *dense, 
 
   PetscFunctionBeginUser;
   PetscCall(PetscPushErrorHandler(ErrorHandler, NULL));
+#if PetscDefined(USE_DEBUG)
+  const int depth = petscstack.currentsize;
+#endif
   const PetscErrorCode error = length ? ReadVector(name, length, dense) : ReadMatrix(name, &csr);
+#if PetscDefined(USE_DEBUG)
+  /* Each error leaves frames on PETSc's record of the stack, and its allocator crashes once that overflows. */
+  petscstack.currentsize = depth;
+#endif
   PetscCall(PetscPopErrorHandler());
   *message = error ? ErrorText() : NULL;
   EXPECT(!error || !strncmp(*message, name, strlen(name)), "The message does not start with the file: %s", *message);
