@@ -1,14 +1,6 @@
 /* The default options on systems that a coloured order or single precision would ruin. */
 #include "harness.h"
 
-static PetscErrorCode OpenTransport(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Case *c)
-{
-  PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(nx, ny, along_x, along_y, wind, &c->A));
-  PetscCall(RandomVector(c->A, 1, &c->b));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode ExpectAboutStockIterations(Case c, PetscInt factor)
 {
   static Outcome stock;

@@ -158,10 +158,10 @@ static PetscErrorCode EveryCallMayFailCleanly(void)
   FOR_EACH (n, cases) {
     Case c      = cases[n].c;
     bool failed = true;
-    int  k      = (int)share[0] + 1;
+    int  k      = (int)(share[0] + 1 - share[1]);
     PetscCall(Open(cases[n].problem, &c));
     PetscCall(MatShift(c.A, 8));
-    for (; failed; k += (int)share[1]) PetscCall(FailOnce(c, k, &failed));
+    while (failed) PetscCall(FailOnce(c, k += (int)share[1], &failed));
     EXPECT(k > 50, "Only %d calls were made to fail", k);
     PetscCall(Close(&c));
   }
@@ -191,8 +191,7 @@ static PetscErrorCode AFullGpuGivesTheNeedAndTheLimit(void)
   void          *hog;
 
   PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(600, 500, 1, 1, 100, &c.A));
-  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(OpenTransport(600, 500, 1, 1, 100, &c));
   EXPECT(!cudaMemGetInfo(&available, &total) && !cudaMalloc(&hog, available - ((size_t)1 << 30)),
          "Cannot fill the GPU");
   PetscCall(CatchErrors());

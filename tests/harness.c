@@ -285,6 +285,14 @@ PetscErrorCode Open(Problem problem, Case *c)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode OpenTransport(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Case *c)
+{
+  PetscFunctionBeginUser;
+  PetscCall(TransportMatrix(nx, ny, along_x, along_y, wind, &c->A));
+  PetscCall(RandomVector(c->A, 1, &c->b));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode Close(Case *c)
 {
   PetscFunctionBeginUser;

@@ -108,8 +108,9 @@ extern bool        on_gpu, plans_for_gpu, gathers;
 PetscErrorCode PushOptions(const char *format, ...) PETSC_ATTRIBUTE_FORMAT(1, 2);
 PetscErrorCode PopOptions(void);
 
-/* Gives the case the problem's matrix and a right-hand side; and destroys all that the case holds. */
+/* Give the case a matrix and a right-hand side; and destroys all that the case holds. */
 PetscErrorCode Open(Problem problem, Case *c);
+PetscErrorCode OpenTransport(int nx, int ny, PetscReal along_x, PetscReal along_y, PetscReal wind, Case *c);
 PetscErrorCode Close(Case *c);
 
 /* Leaves the case's options pushed. */

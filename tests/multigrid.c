@@ -66,8 +66,7 @@ static PetscErrorCode EveryMethodConvergesFast(void)
   Case c = {0};
 
   PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(50, 40, 1, 1, 0, &c.A));
-  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(OpenTransport(50, 40, 1, 1, 0, &c));
   FOR_EACH (m, methods) {
     c.ksp       = methods[m];
     c.stock_ksp = m == 4;
@@ -89,8 +88,7 @@ static PetscErrorCode AnisotropyAndWindAreHandled(void)
   PetscFunctionBeginUser;
   FOR_EACH (k, flows) {
     Case c = {.ksp = flows[k].ksp};
-    PetscCall(TransportMatrix(50, 40, flows[k].along_x, 1, flows[k].wind, &c.A));
-    PetscCall(RandomVector(c.A, 1, &c.b));
+    PetscCall(OpenTransport(50, 40, flows[k].along_x, 1, flows[k].wind, &c));
     PetscCall(ExpectWithin(c, 35, "Transport"));
     PetscCall(Close(&c));
   }
@@ -268,8 +266,7 @@ static PetscErrorCode AggregatesLastUntilTheCouplingsMove(void)
   KSP  ksp;
 
   PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(40, 30, 1, 1, 0, &c.A));
-  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(OpenTransport(40, 30, 1, 1, 0, &c));
   PetscCall(CreateSolver(c, true, &ksp));
   PetscCall(ExpectSetUps(ksp, c, 1, 0));
   PetscCall(ExpectSetUps(ksp, c, 0, 0));
@@ -291,8 +288,7 @@ static PetscErrorCode AggregatesOfAFlowLastToo(void)
   KSP  ksp;
 
   PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(40, 30, 1, 1, 1, &c.A));
-  PetscCall(RandomVector(c.A, 1, &c.b));
+  PetscCall(OpenTransport(40, 30, 1, 1, 1, &c));
   PetscCall(CreateSolver(c, true, &ksp));
   PetscCall(ExpectSetUps(ksp, c, 1, 0));
   PetscCall(AddDiffusion(c.A, 0.1, 0.1));

@@ -88,8 +88,7 @@ static PetscErrorCode FoldedSweepsBearHighContrast(void)
   PetscInt       its[2];
 
   PetscFunctionBeginUser;
-
-  PetscCall(TransportMatrix(40, 40, 1, 1, 0, &c.A));
+  PetscCall(OpenTransport(40, 40, 1, 1, 0, &c));
   for (PetscInt e = 0; !world_rank && e < 2 * 400; e++) {
     const PetscScalar k = IS_SINGLE ? 10 : 1e12, spring[] = {k, -k, -k, k};
     const PetscInt    i = (10 + e / 40) * 40 + 10 + e / 2 % 20, ends[] = {i, i + (e % 2 ? 40 : 1)};
@@ -97,7 +96,6 @@ static PetscErrorCode FoldedSweepsBearHighContrast(void)
   }
   PetscCall(MatAssemblyBegin(c.A, MAT_FINAL_ASSEMBLY));
   PetscCall(MatAssemblyEnd(c.A, MAT_FINAL_ASSEMBLY));
-  PetscCall(RandomVector(c.A, 1, &c.b));
   for (int stock = 0; stock < 2; stock++) {
     c.stock_ksp = stock;
     PetscCall(Solve(c, true, &outcome));
@@ -106,7 +104,6 @@ static PetscErrorCode FoldedSweepsBearHighContrast(void)
     its[stock] = outcome.its;
   }
   EXPECT(4 * its[0] <= 5 * its[1], "%d iterations, but stock %d", (int)its[0], (int)its[1]);
-
   PetscCall(Close(&c));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -137,8 +134,7 @@ static PetscErrorCode TheSolverKeepsItsOwnValues(void)
     Case c = cases[n];
     KSP  ours, stock;
     c.options = "-ksp_max_it 4";
-    PetscCall(TransportMatrix(21, 17, 1, 1, 0, &c.A));
-    PetscCall(RandomVector(c.A, 1, &c.b));
+    PetscCall(OpenTransport(21, 17, 1, 1, 0, &c));
     PetscCall(RandomVector(c.A, 2, &c.guess));
     PetscCall(CreateBoth(c, &ours, &stock));
     for (int step = 0; step < 7; step++) {

@@ -60,18 +60,17 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   FoldedArgs         args  = {.factor   = M->storage->packing.to.body,
                               .matrix   = A->own.packing.to.body.value,
                               .diagonal = A->diagonal,
-
-                              .inverse = M->inverse,
-                              .alpha   = &state->alpha,
-                              .beta    = &state->beta,
-                              .rounder = &state->rounder,
-                              .x       = s->x,
-                              .r       = s->work[R],
-                              .p       = s->work[P],
-                              .q       = s->work[Q],
-                              .u       = s->between,
-                              .y       = M->middle,
-                              .fresh   = s->work[Z]};
+                              .inverse  = M->inverse,
+                              .alpha    = &state->alpha,
+                              .beta     = &state->beta,
+                              .rounder  = &state->rounder,
+                              .x        = s->x,
+                              .r        = s->work[R],
+                              .p        = s->work[P],
+                              .q        = s->work[Q],
+                              .u        = s->between,
+                              .y        = M->middle,
+                              .fresh    = s->work[Z]};
 
   PetscFunctionBegin;
   program->flops += A->own.flops + A->upper.flops + 22.0 * s->space.rows;
