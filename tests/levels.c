@@ -13,9 +13,9 @@ static PetscErrorCode ReadBack(const Storage *storage, Csr M, const Unknowns *ro
   PetscFunctionBeginUser;
   SCRATCH(scratch, exec);
   PetscCall(DeviceNew(&scratch, M.entries, &M.column));
-  PetscCall(StorageRead(storage, &M));
+  PetscCall(StorageReadColumns(storage, &M));
   PetscCall(DeviceNew(&scratch, CsrValueCount(&M), &M.value));
-  PetscCall(StorageRead(storage, &M));
+  PetscCall(StorageReadValues(storage, &M));
   PetscCall(CsrExpand(&scratch, &M, &M));
   copy = M;
   PetscCall(HostNew(&scratch, M.rows + 1, &copy.start));

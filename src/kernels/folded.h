@@ -76,15 +76,16 @@ typedef struct {
 
 ROW void PackFolded(const PackFoldedArgs *a, Item item)
 {
-  const Csr *A   = &a->matrix;
-  const int  row = SourceOf(&a->order, item.i, 1);
+  const int row = SourceOf(&a->order, item.i, 1);
+  Csr       A   = a->matrix;
+  A.bs          = 1; /* as a constant, which spares the divisions */
   for (const Slices *s = a->triangle; s < a->triangle + 2; s++) {
     const Span span = SpanOf(s, 1, item.i);
     for (int k = item.lane << s->shift; k < span.length; k += item.lanes << s->shift) {
       const int column = s->column[span.column + k];
       ((Scalar *)s->value)[span.value + k] =
-        column == PADDING ? ZERO : CsrElement(A, row, CsrFind(A, row, SourceOf(&a->order, column, 1)), 0, 0);
+        column == PADDING ? ZERO : ElementOf(&A, row, SourceOf(&a->order, column, 1));
     }
   }
-  if (!item.lane) a->diagonal[item.i] = CsrElement(A, row, CsrFind(A, row, row), 0, 0);
+  if (!item.lane) a->diagonal[item.i] = ElementOf(&A, row, row);
 }

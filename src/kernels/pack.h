@@ -13,14 +13,17 @@ typedef struct {
   Order      row_order, column_order;
 } Selection;
 
+/* What Pack() moves. Unpacking is from the slices back into the matrix. */
+enum { PACK_COLUMNS = 1, PACK_VALUES = 2, UNPACK_COLUMNS = 4, UNPACK_VALUES = 8 };
+
 typedef struct {
   Csr       matrix;
   Selection selection;
   Sliced    to;
-  int       longest;   /* rows with more entries go to the tail */
-  int       in_tail;   /* items are chunks, not rows */
-  int       compact;   /* values are Compact */
-  int       unpacking; /* values move back into the matrix or, if it has none, columns */
+  int       longest; /* rows with more entries go to the tail */
+  int       in_tail; /* items are chunks, not rows */
+  int       compact; /* values are Compact */
+  int       moves;
 } PackingArgs;
 typedef PackingArgs MeasureArgs, PackArgs;
 
@@ -75,17 +78,19 @@ ROW void Pack(const PackArgs *a, Item item)
   const Span   span = SpanOf(&to, bs, item.i);
   Run          run  = a->in_tail ? ChunkRun(a, item.i / bs) : SelectedRun(a, item.i / bs);
   if (!a->in_tail && run.count > a->longest) run.count = 0;
-  for (int k = item.lane; k < (a->unpacking ? run.count : span.length >> to.shift); k += item.lanes) {
+  for (int k = item.lane; k < (a->moves & PACK_VALUES ? span.length >> to.shift : run.count); k += item.lanes) {
     const bool padding = k >= run.count;
     const int  entry   = padding ? A->start[run.row] : run.first + k * run.step;
     int       *column  = to.column + span.column + ((size_t)k << to.shift);
-    if (!r && !a->unpacking) *column = padding ? PADDING : PositionOf(&a->selection.column_order, A->column[entry], bs);
-    if (!r && !A->value) A->column[entry] = SourceOf(&a->selection.column_order, *column, bs);
-    if (!A->value) continue;
+    if (!r && a->moves & PACK_COLUMNS)
+      *column = padding ? PADDING : PositionOf(&a->selection.column_order, A->column[entry], bs);
+    if (!r && a->moves & UNPACK_COLUMNS) A->column[entry] = SourceOf(&a->selection.column_order, *column, bs);
+    if (!(a->moves & (PACK_VALUES | UNPACK_VALUES))) continue;
     const Block block = CsrBlock(A, bs, run.row, entry);
     for (int j = 0; j < bs; j++) {
       const size_t at = span.value + (size_t)j * span.length + ((size_t)k << to.shift), element = r * block.stride + j;
-      if (a->unpacking) block.at[element] = a->compact ? (Scalar)((Compact *)to.value)[at] : ((Scalar *)to.value)[at];
+      if (a->moves & UNPACK_VALUES)
+        block.at[element] = a->compact ? (Scalar)((Compact *)to.value)[at] : ((Scalar *)to.value)[at];
       else if (a->compact) ((Compact *)to.value)[at] = (Compact)(padding ? ZERO : block.at[element]);
       else ((Scalar *)to.value)[at] = padding ? ZERO : block.at[element];
     }

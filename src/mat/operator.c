@@ -164,7 +164,7 @@ static PetscErrorCode LayOutOwn(Orientation *o, const Csr *own, const Space *spa
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode FillOwn(const Orientation *o, const Csr *own, const Space *space)
+static PetscErrorCode FillOwn(Orientation *o, const Csr *own, const Space *space)
 {
   PetscFunctionBegin;
   if (o->lodging == OWN_FOLDED)
@@ -234,15 +234,13 @@ static PetscErrorCode AddStored(Program *program, const Storage *storage, Sums s
 
 static PetscErrorCode AddFoldedProduct(Program *program, const Orientation *o, Apply apply)
 {
-  const int rows = o->own.packing.selection.rows;
-  RelaxArgs args = {.v = apply.v, .base = apply.v.out, .of_base = 1, .of_product = 1};
+  const int       rows = o->own.packing.selection.rows;
+  const RelaxArgs adds = {.base = apply.v.out, .of_base = 1, .of_product = 1};
 
   PetscFunctionBegin;
   PetscCall(AddDiagonal(program, rows, o->diagonal, 1, ApplyFront(apply, apply.v.out)));
-  args.matrix = o->own.packing.to;
-  PetscCall(AddStorageKernel(program, &o->own, KERNEL_Relax, NO_SUMS, &args, sizeof args));
-  args.matrix = o->upper.packing.to;
-  PetscCall(AddStorageKernel(program, &o->upper, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args));
+  PetscCall(AddRelax(program, &o->own, ApplyFront(apply, apply.v.out), adds));
+  PetscCall(AddRelax(program, &o->upper, apply, adds));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

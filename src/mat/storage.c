@@ -129,13 +129,13 @@ PetscErrorCode StorageBeside(const Storage *other, bool same_values, Storage *st
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode MoveValues(const Storage *s, const Csr *A, PetscBool unpacking)
+static PetscErrorCode Move(const Storage *s, const Csr *A, int moves)
 {
   PackingArgs p = s->packing;
 
   PetscFunctionBegin;
-  p.matrix    = *A;
-  p.unpacking = unpacking;
+  p.matrix = *A;
+  p.moves  = moves;
   PetscCall(EventBegin(EVENT_MAT_PACK));
   PetscCall(RunWith(s->arena.exec, Pack, p.selection.rows * A->bs, Max(s->lanes, LanesFor(CsrLanes(A) / 2.0)), &p));
   p.in_tail = true;
@@ -144,14 +144,22 @@ static PetscErrorCode MoveValues(const Storage *s, const Csr *A, PetscBool unpac
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode StorageFill(const Storage *storage, const Csr *A)
+PetscErrorCode StorageFill(Storage *storage, const Csr *A)
 {
-  return MoveValues(storage, A, PETSC_FALSE);
+  PetscFunctionBegin;
+  PetscCall(Move(storage, A, PACK_VALUES | (storage->has_columns ? 0 : PACK_COLUMNS)));
+  storage->has_columns = true;
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode StorageRead(const Storage *storage, const Csr *A)
+PetscErrorCode StorageReadColumns(const Storage *storage, const Csr *A)
 {
-  return MoveValues(storage, A, PETSC_TRUE);
+  return Move(storage, A, UNPACK_COLUMNS);
+}
+
+PetscErrorCode StorageReadValues(const Storage *storage, const Csr *A)
+{
+  return Move(storage, A, UNPACK_VALUES);
 }
 
 void StorageClear(Storage *storage)
@@ -180,6 +188,13 @@ PetscErrorCode AddStorageKernel(Program *program, const Storage *s, KernelId ker
 
   program->flops += s->flops;
   return ProgramKernel(program, launch, sums, args, bytes);
+}
+
+PetscErrorCode AddRelax(Program *program, const Storage *matrix, Apply apply, RelaxArgs args)
+{
+  args.v      = apply.v;
+  args.matrix = matrix->packing.to;
+  return AddStorageKernel(program, matrix, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args);
 }
 
 PetscErrorCode StorageView(const Storage *s, const char *what, PetscViewer viewer)

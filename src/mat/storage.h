@@ -1,6 +1,6 @@
 /* A matrix, or a triangle of one, in the sliced layout that products and sweeps read. */
 #pragma once
-#include "exec/program.h"
+#include "mat/apply.h"
 #include "mat/csr.h"
 
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
   Format         format;   /* as chosen */
   size_t         slots[2]; /* of the body and the tail, padding included */
   PetscInt64     stamp;    /* of the layout */
+  bool           has_columns;
 } Storage;
 
 /* Whether a format keeps blocks whole. */
@@ -28,9 +29,11 @@ PetscErrorCode StorageCreate(Exec *exec, const Csr *A, Selection selection, Stor
 /* Shares another storage's layout, and is of use only while that keeps its stamp. It gets room for values of its own
    in full precision, unless it is to share those too. */
 PetscErrorCode StorageBeside(const Storage *other, bool same_values, Storage *storage);
-PetscErrorCode StorageFill(const Storage *storage, const Csr *A);
-/* Puts the stored values back in their places in A. If A has no array for those, it gets its columns back. */
-PetscErrorCode StorageRead(const Storage *storage, const Csr *A);
+/* A must have the pattern that was laid out. Only the first call stores the columns. */
+PetscErrorCode StorageFill(Storage *storage, const Csr *A);
+/* These put what is stored back in its places in A. */
+PetscErrorCode StorageReadColumns(const Storage *storage, const Csr *A);
+PetscErrorCode StorageReadValues(const Storage *storage, const Csr *A);
 void           StorageClear(Storage *storage);
 
 /* Whether the kernels' variants for slices that a warp spans apply. */
@@ -38,4 +41,6 @@ bool StorageIsTuned(const Storage *storage);
 /* Adds a kernel over the stored rows. */
 PetscErrorCode AddStorageKernel(Program *program, const Storage *storage, KernelId kernel, Sums sums, const void *args,
                                 size_t bytes);
+/* Takes no update. `args` needs only its base, weight and factors. */
+PetscErrorCode AddRelax(Program *program, const Storage *matrix, Apply apply, RelaxArgs args);
 PetscErrorCode StorageView(const Storage *storage, const char *what, PetscViewer viewer);

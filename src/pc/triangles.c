@@ -117,8 +117,8 @@ static PetscErrorCode MakeTransposes(Triangles *t)
   else {
     PetscCall(DeviceFilled(&scratch, CsrValueCount(&factors), 0, &factors.value));
     PetscCall(AsStored(&scratch, t, &factors, &view));
-    PetscCall(StorageRead(&plain->lower, &view));
-    PetscCall(StorageRead(&plain->upper, &view));
+    PetscCall(StorageReadValues(&plain->lower, &view));
+    PetscCall(StorageReadValues(&plain->upper, &view));
   }
   PetscCall(CsrTranspose(&scratch, &factors, &factors));
   PetscCall(PairSet(t, &t->pair[1], &factors));

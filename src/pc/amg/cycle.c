@@ -8,14 +8,11 @@ typedef struct {
 } Iterate;
 
 /* Brings the ghosts of `in`, a vector of level `from`, and applies the row. */
-static PetscErrorCode AddRelax(Program *program, const Level *from, const Storage *matrix, Apply apply, RelaxArgs args)
+static PetscErrorCode AddStep(Program *program, const Level *from, const Storage *matrix, Apply apply, RelaxArgs args)
 {
   PetscFunctionBegin;
   PetscCall(AddGhostUpdate(program, &from->unknowns, from->sent, apply.v.in));
-  args.v      = apply.v;
-  args.matrix = matrix->packing.to;
-  if (matrix == &from->matrix) args.weight = from->weight;
-  PetscCall(AddStorageKernel(program, matrix, KERNEL_Relax, SUMS(apply.dot, apply.out_norm2), &args, sizeof args));
+  PetscCall(AddRelax(program, matrix, apply, args));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -32,8 +29,8 @@ static Scalar *Other(const Level *level, const Scalar *vector)
 /* r = b - A x */
 static PetscErrorCode AddResidual(Program *program, const Level *level, Iterate x, Scalar *r)
 {
-  return AddRelax(program, level, &level->matrix, From(x.vector, r),
-                  (RelaxArgs){.base = level->b, .of_base = 1, .of_product = -x.scale});
+  return AddStep(program, level, &level->matrix, From(x.vector, r),
+                 (RelaxArgs){.base = level->b, .weight = level->weight, .of_base = 1, .of_product = -x.scale});
 }
 
 /* The reciprocals of the roots of the Chebyshev polynomial on the upper part of (0, 1]. Advection moves eigenvalues
@@ -58,9 +55,12 @@ static PetscErrorCode AddChebyshev(Program *program, const Hierarchy *h, const L
     const Apply apply = last.v.out && step + 1 == h->options.degree ? ApplyBack(last, x->vector)
                                                                     : From(x->vector, Other(level, x->vector));
     /* x += weight (b - A x) */
-    PetscCall(
-      AddRelax(program, level, &level->matrix, apply,
-               (RelaxArgs){.base = level->b, .of_base = weight, .of_in = x->scale, .of_product = -weight * x->scale}));
+    PetscCall(AddStep(program, level, &level->matrix, apply,
+                      (RelaxArgs){.base       = level->b,
+                                  .weight     = level->weight,
+                                  .of_base    = weight,
+                                  .of_in      = x->scale,
+                                  .of_product = -weight * x->scale}));
     *x = (Iterate){apply.v.out, 1};
   }
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -106,7 +106,7 @@ static PetscErrorCode AddDescent(Program *program, const Hierarchy *h, Level *le
     residual = Other(level, x->vector);
     PetscCall(AddResidual(program, level, *x, residual));
   }
-  PetscCall(AddRelax(program, level, &level->down, From(residual, level[1].b), (RelaxArgs){.of_product = 1}));
+  PetscCall(AddStep(program, level, &level->down, From(residual, level[1].b), (RelaxArgs){.of_product = 1}));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -118,11 +118,11 @@ static PetscErrorCode AddAscent(Program *program, const Hierarchy *h, Level *lev
 
   PetscFunctionBegin;
   if (level->kind == LEVEL_DIRECT)
-    PetscCall(AddRelax(program, level, &level->matrix, ends ? ApplyBack(last, level->b) : From(level->b, other),
-                       (RelaxArgs){.of_product = 1}));
+    PetscCall(AddStep(program, level, &level->matrix, ends ? ApplyBack(last, level->b) : From(level->b, other),
+                      (RelaxArgs){.of_product = 1}));
   else if (level->kind != LEVEL_LAST)
-    PetscCall(AddRelax(program, level + 1, &level->up, ends ? ApplyBack(last, x[1].vector) : From(x[1].vector, other),
-                       (RelaxArgs){.base = x->vector, .of_base = x->scale, .of_product = 1}));
+    PetscCall(AddStep(program, level + 1, &level->up, ends ? ApplyBack(last, x[1].vector) : From(x[1].vector, other),
+                      (RelaxArgs){.base = x->vector, .of_base = x->scale, .of_product = 1}));
   if (level->kind != LEVEL_LAST) *x = (Iterate){other, 1};
   if (HasSmoother(level)) PetscCall(AddSmoother(program, h, level, x, last));
   PetscFunctionReturn(PETSC_SUCCESS);

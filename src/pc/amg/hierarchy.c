@@ -242,7 +242,7 @@ static PetscErrorCode HoldColumns(Level *level, bool holds, Csr *M, const Storag
   PetscFunctionBegin;
   if (!M->start) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(holds ? DeviceNew(&level->arena, M->entries, &M->column) : ArenaFree(&level->arena, &M->column));
-  if (holds) PetscCall(StorageRead(storage, M));
+  if (holds) PetscCall(StorageReadColumns(storage, M));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
