@@ -73,6 +73,7 @@ static PetscErrorCode CreateResources(Exec *exec)
   for (int k = 0; k < STAGES; k++) CallCuda(cudaEventCreateWithFlags(&gpu.stage_free[k], cudaEventDisableTiming));
   CallCuda(cudaMallocHost((void **)&gpu.stage, (size_t)STAGES * STAGE_BYTES));
   CallCuda(cudaMallocHost((void **)&exec->signal, sizeof *exec->signal));
+  GpuStartTeam();
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -49,6 +49,7 @@ PetscErrorCode GpuRelease(Exec *exec, Memory memory, void *pointer);
 PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from, size_t bytes);
 PetscErrorCode GpuSet(Exec *exec, void *to, int byte, size_t bytes);
 PetscErrorCode GpuTrim(Exec *exec);
+void           GpuStartTeam(void);
 
 void GpuQueueOperations(Backend *backend);
 void GpuSolveOperations(Backend *backend);

@@ -2,8 +2,8 @@
 #include "exec/cuda/gpu.h"
 #include <omp.h>
 
-/* Up to SMALL_COPY bytes the driver's own staging is as fast as ours. A thread is worth having for THREAD_BYTES. */
-enum { SMALL_COPY = 64 << 10, THREAD_BYTES = 512 << 10, MAX_COPY_THREADS = 12, KEPT_WHEN_IDLE = 64 << 20 };
+/* Up to SMALL_COPY bytes the driver's own staging is as fast as ours. From SHARED_COPY on, threads are worth waking. */
+enum { SMALL_COPY = 64 << 10, SHARED_COPY = 512 << 10, MAX_COPY_THREADS = 12, KEPT_WHEN_IDLE = 64 << 20 };
 
 PetscErrorCode GpuAllocate(Exec *exec, Memory memory, size_t bytes, void **pointer)
 {
@@ -61,18 +61,9 @@ PetscErrorCode GpuSet(Exec *exec, void *to, int byte, size_t bytes)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* One core copies at a fraction of the bus's speed, so this rank's share of the cores it may run on all help. Starting
-   threads costs as much as a small set-up, so the team grows with the largest transfer, and never shrinks. */
-static void GrowTeam(size_t bytes)
-{
-  const int share = Min(omp_get_max_threads(), omp_get_num_procs() / this_process.node_size);
-
-  gpu.team = Min(share, Max(gpu.team, (int)PetscMin(bytes / THREAD_BYTES, MAX_COPY_THREADS)));
-}
-
 static void CopyOnHost(char *to, const char *from, size_t bytes)
 {
-  const int threads = bytes < THREAD_BYTES ? 1 : Max(gpu.team, 1);
+  const int threads = bytes < SHARED_COPY ? 1 : gpu.team;
 
 #pragma omp parallel for num_threads(threads) if (threads > 1)
   for (int t = 0; t < threads; t++) {
@@ -90,6 +81,16 @@ static size_t PieceBytes(size_t bytes)
 static char *Stage(int stage)
 {
   return gpu.stage + (size_t)stage * STAGE_BYTES;
+}
+
+/* One core copies at a fraction of the bus's speed, so this rank's share of the cores it may run on all help. Starting
+   threads costs as much as a small set-up, so a first copy starts them with the device, and the team keeps its size. */
+void GpuStartTeam(void)
+{
+  const int share = Min(omp_get_max_threads(), omp_get_num_procs() / this_process.node_size);
+
+  gpu.team = Max(Min(share, MAX_COPY_THREADS), 1);
+  CopyOnHost(Stage(1), Stage(0), SHARED_COPY);
 }
 
 static PetscErrorCode UploadStaged(char *to, const char *from, size_t bytes)
@@ -136,10 +137,7 @@ PetscErrorCode GpuCopy(Exec *exec, Transfer transfer, void *to, const void *from
   /* The caller may write its memory again at once. CUDA has read pageable memory by the time it returns, but pinned
      memory only when the stream gets there, however short the copy. */
   struct cudaPointerAttributes host = {.type = cudaMemoryTypeUnregistered};
-  if (transfer != WITHIN_DEVICE) {
-    CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
-    GrowTeam(bytes);
-  }
+  if (transfer != WITHIN_DEVICE) CallCuda(cudaPointerGetAttributes(&host, transfer == TO_HOST ? to : from));
   if (host.type == cudaMemoryTypeHost) {
     CallCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.stream));
     CallCuda(cudaStreamSynchronize(gpu.stream));
