@@ -1,6 +1,7 @@
-/* Rows that give a multigrid level its numbers. Items are scalar rows. */
+/* Rows that give a multigrid level its numbers, and that solve the last. Items are scalar rows. */
 #pragma once
 #include "kernels/aggregate.h"
+#include "kernels/apply.h"
 #include "kernels/factor.h"
 
 /* Rounding in the Galerkin products leaves this much, relative to a row's magnitude, where there should be nothing. */
@@ -153,4 +154,22 @@ ROW void InvertDense(const InvertDenseArgs *a, Item item)
     pivot = Phase(ElementOf(&a->matrix, p, p)) * a->magnitude[p];
   const Scalar top = (j == p ? ONE : a->from[p * n + j]) / pivot;
   a->to[item.i]    = i == p ? top : (j == p ? ZERO : a->from[item.i]) - a->from[i * n + p] * top;
+}
+
+/* out = M in, for a dense M. */
+typedef struct {
+  Operands      v;
+  const Scalar *matrix;
+  int64_t       columns;
+} DenseProductArgs;
+
+ROW void DenseProduct(const DenseProductArgs *a, Item item)
+{
+  const Scalar *row = a->matrix + item.i * a->columns, operand = DotOperand(&a->v, item.i);
+  Scalar        out = ZERO;
+  for (int j = item.lane; j < (int)a->columns; j += item.lanes) out += row[j] * a->v.in[j];
+  out = LaneSum(item, out);
+  if (item.lane) return;
+  a->v.out[item.i] = out;
+  AddDots(item, operand, out);
 }

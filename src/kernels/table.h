@@ -91,7 +91,8 @@ typedef enum { ANY_ORDER, ASCENDING, DESCENDING } ItemOrder;
   X(ScaleMatrix, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
   X(MakeDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                  \
   X(ChoosePivot, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
-  X(InvertDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)
+  X(InvertDense, ANY_ORDER, 1, 0, NoPrologue, NoHelper)                                                                \
+  X(DenseProduct, ANY_ORDER, 1, 2, NoPrologue, NoHelper)
 
 /* X(function, its state). One thread runs it once the sums before it are complete. */
 #define SCALAR_STEPS(X)                                                                                                \

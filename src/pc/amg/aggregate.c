@@ -102,56 +102,72 @@ static PetscErrorCode HoldElection(Exec *exec, AggregateArgs *args)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode FindAggregates(Arena *arena, const StrengthArgs *s, int **aggregate)
+static PetscErrorCode FindAggregates(Level *level, const StrengthArgs *s)
 {
+  Exec         *exec  = level->arena.exec;
   const int     nodes = s->graph.rows;
   AggregateArgs args  = {.graph = s->graph, .strength = s->strength, .fixed = s->fixed, .size = s->size};
 
   PetscFunctionBegin;
-  PetscCall(DeviceNew(arena, nodes, &args.state));
-  PetscCall(DeviceNew(arena, nodes, &args.near));
-  PetscCall(DeviceNew(arena, nodes, &args.joined));
-  PetscCall(DeviceNew(arena, nodes, &args.aggregate));
-  PetscCall(DeviceFilled(arena, 1, 0, &args.undecided));
-  PetscCall(HoldElection(arena->exec, &args));
+  SCRATCH(scratch, exec);
+  PetscCall(DeviceNew(&scratch, nodes, &args.state));
+  PetscCall(DeviceNew(&scratch, nodes, &args.near));
+  PetscCall(DeviceNew(&scratch, nodes, &args.joined));
+  PetscCall(DeviceNew(&level->arena, nodes, &level->aggregate));
+  PetscCall(DeviceFilled(&scratch, 1, 0, &args.undecided));
+  args.aggregate = level->aggregate;
+  PetscCall(HoldElection(exec, &args));
+  /* The second pass writes back to the level's array. */
   for (args.last = 0; args.last < 2; args.last++) {
-    PetscCall(RunWith(arena->exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
-    *aggregate     = args.joined;
+    int *const result = args.joined;
+    PetscCall(RunWith(exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
     args.joined    = args.aggregate;
-    args.aggregate = *aggregate;
+    args.aggregate = result;
   }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MakeTentative(const Hierarchy *h, Level *level, const Scalar *mode)
+{
+  TentativeArgs args = {
+    .tentative = level->T, .aggregate = level->aggregate, .mode = mode, .node = level->node, .modes = h->modes};
+  Csr      *T     = &args.tentative;
+  const int nodes = level->unknowns.own / level->node;
+  int       aggregates;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, h->exec);
+  PetscCall(DeviceNew(&scratch, nodes + 1, &args.number));
+  PetscCall(DeviceNew(&level->arena, T->rows + 1, &T->start));
+  PetscCall(RunWith(h->exec, CountTentative, T->rows, 1, &args));
+  PetscCall(ExecScan(h->exec, args.number, nodes, &aggregates));
+  PetscCall(ExecScan(h->exec, T->start, T->rows, &T->entries));
+  T->columns = aggregates * h->modes / T->bs;
+  PetscCall(DeviceNew(&level->arena, T->entries, &T->column));
+  PetscCall(DeviceNew(&level->arena, CsrValueCount(T), &T->value));
+  PetscCall(RunWith(h->exec, FillTentative, T->rows, 1, &args));
+  level->T = *T;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode Aggregate(const Hierarchy *h, Level *level, const StrengthArgs *strength, const Scalar *mode,
                          LevelValues *next)
 {
-  const int     bs = strength->matrix.bs, nodes = strength->graph.rows;
-  TentativeArgs args = {
-    .tentative = {.rows = strength->matrix.rows, .bs = bs}, .mode = mode, .node = level->node, .modes = h->modes};
-  Csr *T = &args.tentative;
-  int *aggregate, aggregates, columns;
+  Csr *T = &level->T;
+  int  values;
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
-  PetscCall(LocalCount("nonzeros in a prolongator", (PetscInt64)T->rows * bs * h->modes, &columns));
-  PetscCall(FindAggregates(&scratch, strength, &aggregate));
-  args.aggregate = aggregate;
-  PetscCall(DeviceNew(&scratch, nodes + 1, &args.number));
-  PetscCall(DeviceNew(&level->arena, T->rows + 1, &T->start));
-  PetscCall(RunWith(h->exec, CountTentative, T->rows, 1, &args));
-  PetscCall(ExecScan(h->exec, args.number, nodes, &aggregates));
-  PetscCall(ExecScan(h->exec, T->start, T->rows, &T->entries));
-  columns    = aggregates * h->modes;
-  T->columns = columns / bs;
-  PetscCall(DeviceNew(&level->arena, T->entries, &T->column));
-  PetscCall(DeviceNew(&level->arena, CsrValueCount(T), &T->value));
-  PetscCall(RunWith(h->exec, FillTentative, T->rows, 1, &args));
-  level->T = *T;
+  *T = (Csr){.rows = strength->matrix.rows, .bs = strength->matrix.bs};
+  PetscCall(LocalCount("nonzeros in a prolongator", (PetscInt64)level->unknowns.own * h->modes, &values));
+  PetscCall(FindAggregates(level, strength));
+  PetscCall(MakeTentative(h, level, mode));
   if (!mode) PetscFunctionReturn(PETSC_SUCCESS);
+  const int     coarse = T->columns * T->bs;
+  TentativeArgs args   = {.tentative = *T, .node = level->node, .modes = h->modes};
   PetscCall(CsrDerive(&scratch, 1, T, IDENTITY, KEEP_MIRRORED, &args.members));
-  PetscCall(DeviceNew(&next->arena, (size_t)columns * h->modes, &next->mode));
+  PetscCall(DeviceNew(&next->arena, (size_t)coarse * h->modes, &next->mode));
   args.coarse_mode = next->mode;
-  PetscCall(RunWith(h->exec, FitModes, aggregates, LanesFor(CsrLanes(&args.members) * bs), &args));
+  PetscCall(RunWith(h->exec, FitModes, coarse / h->modes, LanesFor(CsrLanes(&args.members) * T->bs), &args));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -110,6 +110,16 @@ static PetscErrorCode AddDescent(Program *program, const Hierarchy *h, Level *le
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode AddInverse(Program *program, const Level *level, Apply apply)
+{
+  const int              n      = level->unknowns.own;
+  const DenseProductArgs args   = {.v = apply.v, .matrix = level->inverse, .columns = n};
+  const Launch           launch = {.kernel = KERNEL_DenseProduct, .items = n, .lanes = MAX_LANES};
+
+  program->flops += 2.0 * n * n;
+  return ProgramKernel(program, launch, SUMS(apply.dot, apply.out_norm2), &args, sizeof args);
+}
+
 /* Adds the next level's correction, which is x[1], and smooths again. */
 static PetscErrorCode AddAscent(Program *program, const Hierarchy *h, Level *level, Iterate *x, Apply last)
 {
@@ -118,8 +128,7 @@ static PetscErrorCode AddAscent(Program *program, const Hierarchy *h, Level *lev
 
   PetscFunctionBegin;
   if (level->kind == LEVEL_DIRECT)
-    PetscCall(AddStep(program, level, &level->matrix, ends ? ApplyBack(last, level->b) : From(level->b, other),
-                      (RelaxArgs){.of_product = 1}));
+    PetscCall(AddInverse(program, level, ends ? ApplyBack(last, level->b) : From(level->b, other)));
   else if (level->kind != LEVEL_LAST)
     PetscCall(AddStep(program, level + 1, &level->up, ends ? ApplyBack(last, x[1].vector) : From(x[1].vector, other),
                       (RelaxArgs){.base = x->vector, .of_base = x->scale, .of_product = 1}));

@@ -21,7 +21,7 @@ static PetscErrorCode Multiply(Arena *lasting, Arena *arena, const Csr *left, Fi
 /* Weak couplings can be left out only where moving them to the diagonal keeps the modes as they are. */
 static PetscErrorCode Smooth(const Hierarchy *h, Level *level, LevelValues *v)
 {
-  const uint8_t *kept = HasOneConstantMode(h) ? level->strength.strength : NULL;
+  const uint8_t *kept = h->constant_modes && h->modes == 1 ? level->strength.strength : NULL;
   Csr            T;
 
   PetscFunctionBegin;

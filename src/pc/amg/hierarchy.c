@@ -156,9 +156,9 @@ static PetscErrorCode StoreTransfer(const Hierarchy *h, const Scalar *left, cons
 
 static PetscErrorCode StoreInverse(const Hierarchy *h, Level *level, const LevelValues *v)
 {
-  const int n       = level->unknowns.own;
-  Csr       inverse = {.rows = n, .columns = n, .entries = n * n, .bs = 1};
-  DenseArgs args    = {.matrix = v->A, .magnitude = v->magnitude};
+  const int n = level->unknowns.own;
+
+  DenseArgs args = {.matrix = v->A, .magnitude = v->magnitude};
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
@@ -174,9 +174,8 @@ static PetscErrorCode StoreInverse(const Hierarchy *h, Level *level, const Level
     PetscCall(RunWith(h->exec, ChoosePivot, 1, MAX_LANES, &args));
     PetscCall(RunWith(h->exec, InvertDense, n * n, 1, &args));
   }
-  PetscCall(CsrRegular(&scratch, Max(n, 1), 1, &inverse));
-  inverse.value = args.to;
-  PetscCall(Store(h, &inverse, IDENTITY, IDENTITY, (StorageChoices){0}, &level->matrix));
+  if (!level->inverse) PetscCall(DeviceNew(&level->arena, n * n, &level->inverse));
+  PetscCall(DeviceCopy(h->exec, level->inverse, args.to, n * n));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -246,17 +245,22 @@ static PetscErrorCode HoldColumns(Level *level, bool holds, Csr *M, const Storag
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode DropTentative(Level *level)
+{
+  PetscFunctionBegin;
+  PetscCall(ArenaFree(&level->arena, &level->T.value));
+  PetscCall(CsrFreePattern(&level->arena, &level->T));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode HoldPatterns(Hierarchy *h, int levels, bool holds)
 {
   PetscFunctionBegin;
   for (Level *level = h->level; level < h->level + levels; level++) {
-    Csr *T = &level->T;
     PetscCall(HoldColumns(level, holds, &level->P, &level->up));
     PetscCall(HoldColumns(level, holds, &level->R, &level->down));
     if (HasSmoother(level)) PetscCall(HoldColumns(level, holds, &level->A, &level->matrix));
-    if (!HasOneConstantMode(h) || !T->start) continue;
-    PetscCall(holds ? DeviceNew(&level->arena, T->entries, &T->value) : ArenaFree(&level->arena, &T->value));
-    if (holds) PetscCall(Run(h->exec, Fill, T->entries, .to = T->value, .value = 1));
+    if (h->constant_modes && level->aggregate) PetscCall(holds ? MakeTentative(h, level, NULL) : DropTentative(level));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

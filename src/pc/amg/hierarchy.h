@@ -46,7 +46,9 @@ typedef struct {
   int        node; /* scalar rows that coarsen together */
   PetscInt64 total_entries;
   Strength   strength;
-  Csr        T, A, P, AP, R; /* patterns for new values, less the columns that a storage below holds */
+  int       *aggregate;   /* of each node */
+  Csr        T;           /* for constant modes it is held only during set-up */
+  Csr        A, P, AP, R; /* patterns for new values, less the columns that a storage below holds */
 
   /* What the cycle uses, all in this order. It covers the ghosts. */
   Order         order;
@@ -54,6 +56,7 @@ typedef struct {
   Storage       matrix, down, up;
   const Scalar *weight; /* W, if `matrix` is A itself */
   Ilu           ilu;
+  Scalar       *inverse;  /* dense, row by row */
   Scalar       *b, *x[3]; /* the last for ILU only */
 } Level;
 
@@ -101,12 +104,6 @@ static inline bool IsSelfAdjoint(const Hierarchy *h)
   return Min(h->asymmetry.transpose, h->asymmetry.adjoint) != NOT_MIRRORED;
 }
 
-/* Then T is all ones. */
-static inline bool HasOneConstantMode(const Hierarchy *h)
-{
-  return h->constant_modes && h->modes == 1;
-}
-
 static inline bool SmoothsByIlu(const Hierarchy *h)
 {
   return h->options.smoother == SMOOTHER_ILU || (h->options.smoother == SMOOTHER_AUTO && !IsSelfAdjoint(h));
@@ -118,9 +115,11 @@ static inline bool SmoothsByIlu(const Hierarchy *h)
 PetscErrorCode FindStrength(Hierarchy *h, Level *level, const Csr *A, Arena *arena, StrengthArgs *args);
 /* Whether the first level's strong couplings or symmetry differ by far from those that it was coarsened for. */
 PetscErrorCode StrengthHasMoved(const Hierarchy *h, const Csr *A, bool *moved);
-/* Makes the level's T, and the next level's modes. */
+/* Makes the level's aggregates and T, and the next level's modes. */
 PetscErrorCode Aggregate(const Hierarchy *h, Level *level, const StrengthArgs *strength, const Scalar *mode,
                          LevelValues *next);
+/* Makes T from the aggregates. Null modes are constant. */
+PetscErrorCode MakeTentative(const Hierarchy *h, Level *level, const Scalar *mode);
 
 /* galerkin.c. These make P, R and the next level's matrix, with any patterns that are missing. */
 
