@@ -12,20 +12,28 @@
 #include "kernels/apply.h"
 
 typedef struct {
-  Slices        factor;
-  const Scalar *matrix, *diagonal; /* A's values in the factor's slices, and on its diagonal */
-  const Scalar *inverse;
-  const Scalar *alpha, *beta, *rounder;
-  Scalar       *x, *r, *p, *q, *u;
-  Scalar       *y, *fresh; /* what the rows wait for: each sweep leaves the other's pending. `fresh` is the new p. */
+  Slices         factor;
+  const Scalar  *matrix, *diagonal; /* A's values in the factor's slices, and on its diagonal */
+  const uint8_t *padding;           /* optional: how many entries at the end of each row need not be read */
+  const Scalar  *inverse;
+  const Scalar  *alpha, *beta, *rounder;
+  Scalar        *x, *r, *p, *q, *u;
+  Scalar        *y, *fresh; /* what the rows wait for: each sweep leaves the other's pending. `fresh` is the new p. */
 } FoldedArgs;
 typedef FoldedArgs FoldedForwardArgs, FoldedBackwardArgs;
+
+ROW Span FoldedSpan(const FoldedArgs *a, int row)
+{
+  Span span = SpanOf(&a->factor, 1, row);
+  if (a->padding) span.length -= a->padding[row] << a->factor.shift;
+  return span;
+}
 
 /* Sums r.r and r.z. */
 ROW void FoldedForward(const FoldedForwardArgs *a, Item item)
 {
   const int    i     = item.i;
-  const Span   span  = SpanOf(&a->factor, 1, i);
+  const Span   span  = FoldedSpan(a, i);
   const Scalar alpha = *a->alpha, rest = a->r[i] - alpha * a->u[i], inverse = a->inverse[i];
   Beside       lower = {a->matrix, a->p, false, ZERO};
   item.variant       = COMPACT_SCALARS;
@@ -44,7 +52,7 @@ ROW void FoldedForward(const FoldedForwardArgs *a, Item item)
 ROW void FoldedBackward(const FoldedBackwardArgs *a, Item item)
 {
   const int    i    = item.i;
-  const Span   span = SpanOf(&a->factor, 1, i);
+  const Span   span = FoldedSpan(a, i);
   const Scalar old = a->p[i], diagonal = a->diagonal[i], x = a->x[i] + *a->alpha * old;
   const Scalar q     = a->inverse[i] * a->y[i] + Scaled(*a->beta, a->q, i);
   Beside       upper = {a->matrix, NULL, true, ZERO};
@@ -68,10 +76,11 @@ ROW void FoldedBackward(const FoldedBackwardArgs *a, Item item)
 
 /* Fills the slices of both triangles, whose columns are in place, and the diagonal, from a scalar matrix. */
 typedef struct {
-  Csr     matrix;
-  Order   order;
-  Slices  triangle[2];
-  Scalar *diagonal;
+  Csr      matrix;
+  Order    order;
+  Slices   triangle[2];
+  uint8_t *padding[2];
+  Scalar  *diagonal;
 } PackFoldedArgs;
 
 ROW void PackFolded(const PackFoldedArgs *a, Item item)
@@ -79,13 +88,19 @@ ROW void PackFolded(const PackFoldedArgs *a, Item item)
   const int row = SourceOf(&a->order, item.i, 1);
   Csr       A   = a->matrix;
   A.bs          = 1; /* as a constant, which spares the divisions */
-  for (const Slices *s = a->triangle; s < a->triangle + 2; s++) {
-    const Span span = SpanOf(s, 1, item.i);
+  for (int t = 0; t < 2; t++) {
+    const Slices *s       = a->triangle + t;
+    const Span    span    = SpanOf(s, 1, item.i);
+    int           padding = 0;
     for (int k = item.lane << s->shift; k < span.length; k += item.lanes << s->shift) {
       const int column = s->column[span.column + k];
       ((Scalar *)s->value)[span.value + k] =
         column == PADDING ? ZERO : ElementOf(&A, row, SourceOf(&a->order, column, 1));
+      padding += column == PADDING;
     }
+    if (!a->padding[t]) continue;
+    padding = (int)LaneSumReal(item, (Real)padding);
+    if (!item.lane) a->padding[t][item.i] = (uint8_t)Min(padding, UINT8_MAX);
   }
   if (!item.lane) a->diagonal[item.i] = ElementOf(&A, row, row);
 }

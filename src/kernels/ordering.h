@@ -143,8 +143,8 @@ ROW void WeighOrders(const WeighOrdersArgs *a, Item item)
   }
 }
 
-/* Sort keys, from the top: the group, a window of nearby rows, the row's two lengths, and its place in the window.
-   Rows of like lengths share a slice with little padding, and the window keeps their neighbours close. */
+/* Sort keys, from the top: the group, a window of nearby rows, the row's lengths in the two triangles, and its place in
+   the window. Rows of like lengths share a slice with little padding, and the window keeps their neighbours close. */
 typedef struct {
   Csr          graph;
   const Label *label;
@@ -159,16 +159,23 @@ ROW int GroupOf(const RowKeysArgs *a, int i)
   return a->by_color ? ColorOf(a->label[i]) : LevelOf(a->label[i]);
 }
 
+/* Appends a length to a key. Lengths rise and fall in turn, so that they do not jump where the key above changes. */
+ROW uint64_t WithLength(uint64_t key, int bits, bool falls, int length)
+{
+  return key << bits | (uint64_t)(falls ? (1 << bits) - 1 - length : length);
+}
+
 ROW void RowKeys(const RowKeysArgs *a, Item item)
 {
   const Csr *G     = &a->graph;
-  const int  group = GroupOf(a, item.i), first = G->start[item.i], length = G->start[item.i + 1] - first;
-  const int  cap     = (1 << a->length_bits) - 1;
+  const int  group = GroupOf(a, item.i), first = G->start[item.i], window = item.i >> a->window_bits;
+  const int  length  = Min(G->start[item.i + 1] - first, (1 << a->length_bits) - 1);
   int        earlier = 0;
-  for (int e = item.lane; e < Min(length, cap); e += item.lanes) earlier += GroupOf(a, G->column[first + e]) < group;
+  for (int e = item.lane; e < length; e += item.lanes) earlier += GroupOf(a, G->column[first + e]) < group;
   earlier      = (int)LaneSumReal(item, (Real)earlier);
-  uint64_t key = (uint64_t)group << (a->row_bits - a->window_bits) | (uint64_t)(item.i >> a->window_bits);
-  key          = (key << a->length_bits | (uint64_t)Min(length, cap)) << a->length_bits | (uint64_t)earlier;
+  uint64_t key = (uint64_t)group << (a->row_bits - a->window_bits) | (uint64_t)window;
+  key          = WithLength(key, a->length_bits, window & 1, length - earlier);
+  key          = WithLength(key, a->length_bits, (window ^ (length - earlier)) & 1, earlier);
   if (!item.lane) a->key[item.i] = key << a->window_bits | (uint64_t)(item.i & ((1 << a->window_bits) - 1));
 }
 

@@ -60,6 +60,7 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   FoldedArgs         args  = {.factor   = M->storage->packing.to.body,
                               .matrix   = A->own.packing.to.body.value,
                               .diagonal = A->diagonal,
+                              .padding  = A->padding[0],
                               .inverse  = M->inverse,
                               .alpha    = &state->alpha,
                               .beta     = &state->beta,
@@ -77,9 +78,10 @@ static PetscErrorCode AddFoldedPass(Solver *s, Program *program)
   PetscCall(
     AddStorageKernel(program, M->storage, KERNEL_FoldedForward, SUMS(&state->rr, &state->rz), &args, sizeof args));
   PetscCall(AddScalarStep(s, program, SCALAR_CgLookAhead));
-  args.factor = M->upper->packing.to.body;
-  args.matrix = A->upper.packing.to.body.value;
-  args.alpha  = &state->taken;
+  args.factor  = M->upper->packing.to.body;
+  args.matrix  = A->upper.packing.to.body.value;
+  args.padding = A->padding[1];
+  args.alpha   = &state->taken;
   PetscCall(AddStorageKernel(program, M->upper, KERNEL_FoldedBackward, SUMS(&state->pw, &state->pw_rounded, &state->zz),
                              &args, sizeof args));
   PetscCall(AddScalarStep(s, program, s->host_tests ? SCALAR_CgJudgeAndBeta : SCALAR_CgJudgeAndAlpha));

@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <petsc/private/matimpl.h>
 
+/* From this ratio of stored to real entries, skipping the padding repays reading how much each row has. */
+static const double SKIPPED_PADDING = 1.1;
+
 static void OrientationClear(Orientation *o)
 {
   StorageClear(&o->own);
@@ -161,6 +164,8 @@ static PetscErrorCode LayOutOwn(Orientation *o, const Csr *own, const Space *spa
   if (o->lodging != OWN_FOLDED) PetscFunctionReturn(PETSC_SUCCESS);
   PetscCall(StorageBeside(layout->upper, false, &o->upper));
   PetscCall(DeviceNew(&o->arena, own->rows, &o->diagonal));
+  const bool padded = (double)(o->own.slots[0] + o->upper.slots[0]) > SKIPPED_PADDING * (own->entries - own->rows);
+  for (int t = 0; padded && t < 2; t++) PetscCall(DeviceNew(&o->arena, own->rows, &o->padding[t]));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -170,7 +175,8 @@ static PetscErrorCode FillOwn(Orientation *o, const Csr *own, const Space *space
   if (o->lodging == OWN_FOLDED)
     PetscCall(RunLanes(space->exec, PackFolded, own->rows, Max(o->own.lanes, LanesFor(CsrLanes(own) / 4.0)),
                        .matrix = *own, .order = space->order,
-                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body}, .diagonal = o->diagonal));
+                       .triangle = {o->own.packing.to.body, o->upper.packing.to.body},
+                       .padding = {o->padding[0], o->padding[1]}, .diagonal = o->diagonal));
   else if (o->lodging != OWN_SHARED) PetscCall(StorageFill(&o->own, own));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -13,6 +13,7 @@ typedef struct {
   Lodging    lodging;
   Storage    own, upper; /* when folded, `own` is the lower triangle */
   Scalar    *diagonal;
+  uint8_t   *padding[2]; /* see FoldedArgs */
   Storage    sending, remote;
   Arena      arena;
   int       *sent_rows, *remote_rows;

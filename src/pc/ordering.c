@@ -148,7 +148,7 @@ static PetscErrorCode NewOrder(Arena *arena, RowKeysArgs keys, Order base, Order
 static PetscErrorCode SortRows(Arena *arena, const Csr *graph, const Label *label, Order base, Ordering *o)
 {
   /* A window holds about this many rows of each group: enough to fill slices evenly, and still close together. */
-  const int64_t window     = 16 * (int64_t)o->groups;
+  const int64_t window     = 64 * (int64_t)o->groups;
   const int     group_bits = BitsFor(o->groups), row_bits = BitsFor(graph->rows);
   RowKeysArgs   keys = {.graph       = *graph,
                         .label       = label,
