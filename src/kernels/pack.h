@@ -78,7 +78,8 @@ ROW void Pack(const PackArgs *a, Item item)
   const Span   span = SpanOf(&to, bs, item.i);
   Run          run  = a->in_tail ? ChunkRun(a, item.i / bs) : SelectedRun(a, item.i / bs);
   if (!a->in_tail && run.count > a->longest) run.count = 0;
-  for (int k = item.lane; k < (a->moves & PACK_VALUES ? span.length >> to.shift : run.count); k += item.lanes) {
+  for (int k = item.lane; k < (a->moves & (PACK_COLUMNS | PACK_VALUES) ? span.length >> to.shift : run.count);
+       k += item.lanes) {
     const bool padding = k >= run.count;
     const int  entry   = padding ? A->start[run.row] : run.first + k * run.step;
     int       *column  = to.column + span.column + ((size_t)k << to.shift);

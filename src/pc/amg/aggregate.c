@@ -117,13 +117,11 @@ static PetscErrorCode FindAggregates(Level *level, const StrengthArgs *s)
   PetscCall(DeviceFilled(&scratch, 1, 0, &args.undecided));
   args.aggregate = level->aggregate;
   PetscCall(HoldElection(exec, &args));
-  /* The second pass writes back to the level's array. */
-  for (args.last = 0; args.last < 2; args.last++) {
-    int *const result = args.joined;
-    PetscCall(RunWith(exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
-    args.joined    = args.aggregate;
-    args.aggregate = result;
-  }
+  PetscCall(RunWith(exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
+  args.aggregate = args.joined;
+  args.joined    = level->aggregate;
+  args.last      = true;
+  PetscCall(RunWith(exec, JoinAggregate, nodes, CsrLanes(&args.graph), &args));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -154,12 +152,12 @@ PetscErrorCode Aggregate(const Hierarchy *h, Level *level, const StrengthArgs *s
                          LevelValues *next)
 {
   Csr *T = &level->T;
-  int  values;
+  int  unused;
 
   PetscFunctionBegin;
   SCRATCH(scratch, h->exec);
   *T = (Csr){.rows = strength->matrix.rows, .bs = strength->matrix.bs};
-  PetscCall(LocalCount("nonzeros in a prolongator", (PetscInt64)level->unknowns.own * h->modes, &values));
+  PetscCall(LocalCount("nonzeros in a prolongator", (PetscInt64)level->unknowns.own * h->modes, &unused));
   PetscCall(FindAggregates(level, strength));
   PetscCall(MakeTentative(h, level, mode));
   if (!mode) PetscFunctionReturn(PETSC_SUCCESS);

@@ -46,6 +46,14 @@ static PetscErrorCode PlanReplication(Hierarchy *h, Level *level)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode DropTentative(Level *level)
+{
+  PetscFunctionBegin;
+  PetscCall(ArenaFree(&level->arena, &level->T.value));
+  PetscCall(CsrFreePattern(&level->arena, &level->T));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode PlanCoarsening(Hierarchy *h, Level *level, const StrengthArgs *strength, const LevelValues *v,
                                      LevelValues *next)
 {
@@ -58,6 +66,8 @@ static PetscErrorCode PlanCoarsening(Hierarchy *h, Level *level, const StrengthA
   level[1].node         = h->modes;
   if (coarse && (double)coarse / h->modes <= SLOWEST_COARSENING * (double)UnknownsTotal(u) / level->node)
     level->kind = LEVEL_SMOOTHED;
+  else PetscCall(DropTentative(level));
+  if (level->kind == LEVEL_LAST || !h->constant_modes) PetscCall(ArenaFree(&level->arena, &level->aggregate));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -156,8 +166,7 @@ static PetscErrorCode StoreTransfer(const Hierarchy *h, const Scalar *left, cons
 
 static PetscErrorCode StoreInverse(const Hierarchy *h, Level *level, const LevelValues *v)
 {
-  const int n = level->unknowns.own;
-
+  const int n    = level->unknowns.own;
   DenseArgs args = {.matrix = v->A, .magnitude = v->magnitude};
 
   PetscFunctionBegin;
@@ -245,14 +254,6 @@ static PetscErrorCode HoldColumns(Level *level, bool holds, Csr *M, const Storag
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode DropTentative(Level *level)
-{
-  PetscFunctionBegin;
-  PetscCall(ArenaFree(&level->arena, &level->T.value));
-  PetscCall(CsrFreePattern(&level->arena, &level->T));
-  PetscFunctionReturn(PETSC_SUCCESS);
-}
-
 static PetscErrorCode HoldPatterns(Hierarchy *h, int levels, bool holds)
 {
   PetscFunctionBegin;
@@ -260,7 +261,7 @@ static PetscErrorCode HoldPatterns(Hierarchy *h, int levels, bool holds)
     PetscCall(HoldColumns(level, holds, &level->P, &level->up));
     PetscCall(HoldColumns(level, holds, &level->R, &level->down));
     if (HasSmoother(level)) PetscCall(HoldColumns(level, holds, &level->A, &level->matrix));
-    if (h->constant_modes && level->aggregate) PetscCall(holds ? MakeTentative(h, level, NULL) : DropTentative(level));
+    if (level->aggregate) PetscCall(holds ? MakeTentative(h, level, NULL) : DropTentative(level));
   }
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -46,8 +46,8 @@ typedef struct {
   int        node; /* scalar rows that coarsen together */
   PetscInt64 total_entries;
   Strength   strength;
-  int       *aggregate;   /* of each node */
-  Csr        T;           /* for constant modes it is held only during set-up */
+  int       *aggregate;   /* of each node; kept only for constant modes */
+  Csr        T;           /* made anew for each set-up if those are kept */
   Csr        A, P, AP, R; /* patterns for new values, less the columns that a storage below holds */
 
   /* What the cycle uses, all in this order. It covers the ghosts. */
