@@ -183,6 +183,7 @@ static PetscErrorCode TooManyNonzerosAreRefusedWithTheLimit(void)
 }
 
 #if KSPGPU_CUDA
+/* The basis is allocated whole, however few iterations follow. The shift keeps them few, as racecheck needs. */
 static PetscErrorCode AFullGpuGivesTheNeedAndTheLimit(void)
 {
   static Outcome outcome;
@@ -192,6 +193,7 @@ static PetscErrorCode AFullGpuGivesTheNeedAndTheLimit(void)
 
   PetscFunctionBeginUser;
   PetscCall(OpenTransport(600, 500, 1, 1, 100, &c));
+  PetscCall(MatShift(c.A, 1000));
   EXPECT(!cudaMemGetInfo(&available, &total) && !cudaMalloc(&hog, available - ((size_t)1 << 30)),
          "Cannot fill the GPU");
   PetscCall(CatchErrors());
