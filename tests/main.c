@@ -16,11 +16,12 @@ static const struct {
 } groups[] = {{"methods", method_tests},        {"preconditioners", preconditioner_tests},
               {"preconditioners", given_tests}, {"multigrid", multigrid_tests},
               {"multigrid", level_tests},       {"storage", storage_tests},
-              {"storage", shared_tests},        {"contract", contract_tests},
-              {"contract", outer_tests},        {"lifecycle", lifecycle_tests},
-              {"failures", failure_tests},      {"defaults", default_tests},
-              {"properties", property_tests},   {"parallel", parallel_tests},
-              {"options", option_tests},        {"faults", fault_tests}};
+              {"storage", shared_tests},        {"storage", type_tests},
+              {"contract", contract_tests},     {"contract", outer_tests},
+              {"lifecycle", lifecycle_tests},   {"failures", failure_tests},
+              {"defaults", default_tests},      {"properties", property_tests},
+              {"parallel", parallel_tests},     {"options", option_tests},
+              {"faults", fault_tests}};
 
 static PetscErrorCode BackendIsMissing(bool *missing)
 {

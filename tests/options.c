@@ -51,6 +51,18 @@ static PetscErrorCode GiveTooFewPoints(KSP ksp)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode AskForInterpolations(KSP ksp)
+{
+  PetscInt levels;
+  Mat     *interpolations;
+  PC       pc;
+
+  PetscFunctionBeginUser;
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCGetInterpolations(pc, &levels, &interpolations));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode MultigridRefusesWhatItCannotDo(void)
 {
   static const struct {
@@ -60,6 +72,7 @@ static PetscErrorCode MultigridRefusesWhatItCannotDo(void)
                   {{.ksp = KSPGMRES, .options = "-ksp_pc_side symmetric"}, "no halves"},
                   {{.ksp = KSPGMRES, .options = "-pc_gpuamg_threshold 2"}, "from 0 to 1"},
                   {{.ksp = KSPGMRES, .customize = GiveTooFewPoints}, "a point for each"},
+                  {{.ksp = KSPGMRES, .customize = AskForInterpolations}, "PCGetInterpolations"},
                   {{.ksp = KSPGMRES, .ours = "-kspgpu_gather no"}, "needs an AIJ"}};
   static Outcome outcome;
 

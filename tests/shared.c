@@ -68,8 +68,7 @@ static PetscErrorCode FoldedSweepsEndAsStockDoes(void)
   Case c = {0};
 
   PetscFunctionBeginUser;
-  PetscCall(TransportMatrix(20, 20, 1, 1, 0, &c.A));
-  PetscCall(MatCreateVecs(c.A, NULL, &c.b));
+  PetscCall(OpenTransport(20, 20, 1, 1, 0, &c));
   PetscCall(VecSet(c.b, 0));
   PetscCall(ExpectFoldedAsStock(c));
   /* Now indefinite, though its incomplete factors are not. */

@@ -22,14 +22,23 @@ PetscErrorCode HasReadableParts(Mat A, PetscBool *reads)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode HasEntries(Mat A, PetscBool *has)
+{
+  PetscFunctionBegin;
+  PetscCall(HasReadableParts(A, has));
+  if (!*has)
+    PetscCall(PetscObjectTypeCompareAny((PetscObject)A, has, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL,
+                                        MATCONSTANTDIAGONAL, ""));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 PetscErrorCode RequireEntries(Mat A)
 {
-  PetscBool reads, converts, assembled;
+  PetscBool has_entries, assembled;
 
   PetscFunctionBegin;
-  PetscCall(HasReadableParts(A, &reads));
-  PetscCall(PetscObjectTypeCompareAny((PetscObject)A, &converts, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL, ""));
-  PetscCheck(reads || converts, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
+  PetscCall(HasEntries(A, &has_entries));
+  PetscCheck(has_entries, PetscObjectComm((PetscObject)A), PETSC_ERR_SUP,
              "This preconditioner needs the matrix's entries, which type %s does not give; pass an assembled second "
              "matrix to KSPSetOperators()",
              ((PetscObject)A)->type_name);

@@ -7,7 +7,9 @@ typedef enum { KIND_OTHER, KIND_AIJ, KIND_BAIJ, KIND_SBAIJ } Kind;
 PetscErrorCode KindOf(Mat A, Kind *kind);
 /* Whether the matrix is AIJ, BAIJ or SBAIJ, in any variant. */
 PetscErrorCode HasReadableParts(Mat A, PetscBool *reads);
-/* Refuses a matrix whose entries cannot be had, even by conversion, or are not assembled. */
+/* Whether it is one of those, or can be converted to AIJ. */
+PetscErrorCode HasEntries(Mat A, PetscBool *has);
+/* Refuses a matrix that is neither, or is not assembled. */
 PetscErrorCode RequireEntries(Mat A);
 /* The sequential matrix that holds a rank's entries in other ranks' columns, for MPIAIJ and MPIBAIJ. */
 PetscErrorCode CouplingPart(Mat A, Mat *coupling);

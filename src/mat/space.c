@@ -48,7 +48,7 @@ static PetscErrorCode Renumbered(const Space *space, const int *map, const void 
   return Run(space->exec, Gather, space->rows, .from = from, .to = to, .map = map, .bs = space->order.bs);
 }
 
-static PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, PetscInt local, Scalar *to)
+PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, PetscInt local, Scalar *to)
 {
   Scalar *arrived = to;
 

@@ -16,6 +16,8 @@ PetscInt64 NewStamp(void);
 /* In PETSc's order, for vectors with `local` entries on this rank. */
 PetscErrorCode SpaceCreate(const Place *place, PetscInt local, Space *space);
 
+/* From a rank's `local` entries in PETSc's order. */
+PetscErrorCode LoadFromHost(const Space *space, const PetscScalar *from, PetscInt local, Scalar *to);
 /* A Vec that lives on the GPU stays there. */
 PetscErrorCode VectorLoad(const Space *space, Vec from, Scalar *to);
 PetscErrorCode VectorStore(const Space *space, const Scalar *from, Vec to);

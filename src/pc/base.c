@@ -24,6 +24,7 @@ static PetscErrorCode AgreeOnFailure(PC pc)
 
   PetscFunctionBegin;
   PetscCallMPI(MPI_Allreduce(MPI_IN_PLACE, &base->failed_row, 1, MPIU_INT, MPI_MAX, comm));
+  if (base->kind->settled) base->kind->settled(pc);
   if (base->failed_row < 0) PetscFunctionReturn(PETSC_SUCCESS);
   pc->failedreason = PC_FACTOR_NUMERIC_ZEROPIVOT;
   PetscCall(PetscInfo(pc, "Zero pivot in row %" PetscInt_FMT "\n", base->failed_row));
@@ -83,6 +84,7 @@ PetscErrorCode PCBaseSetUp(PC pc)
   base->in = base->out = NULL;
   PetscCall(SpaceCreate(&base->place, rows, &base->steps.space));
   base->steps.layout = (Layout){0};
+  base->host_apply   = NULL;
   PetscCall(base->kind->setup(pc));
   PetscCall(AgreeOnFailure(pc));
   if (base->failed_row >= 0) base->steps.layout = (Layout){0};
@@ -101,7 +103,7 @@ static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
   PetscCall(IsFused(pc, &fused));
   const bool other_solver = base->steps.retreat && fused != base->fused && !pc->reusepreconditioner;
   if (!base->ready || other_solver) PetscCall(PCBaseSetUp(pc));
-  *steps = &base->steps;
+  *steps = base->host_apply && base->failed_row < 0 ? NULL : &base->steps;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -128,6 +130,10 @@ static PetscErrorCode ApplyToVec(PC pc, ApplyMode mode, Vec x, Vec y)
 
   PetscFunctionBegin;
   PetscCall(GetSteps(pc, &steps));
+  if (!steps) {
+    PetscCall(base->host_apply(pc, mode, x, y));
+    PetscFunctionReturn(PETSC_SUCCESS);
+  }
   if (!base->in) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->in));
   if (!base->out) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->out));
   PetscCall(VectorLoad(&steps->space, x, base->in));
@@ -210,7 +216,8 @@ PetscErrorCode PCBaseReset(PC pc)
   PCBase *base = pc->data;
 
   PetscFunctionBegin;
-  base->ready = PETSC_FALSE;
+  base->ready      = PETSC_FALSE;
+  base->host_apply = NULL;
   PetscCall(base->kind->reset(pc));
   ArenaClear(&base->vectors);
   PetscCall(ProgramDestroy(&base->program));

@@ -12,6 +12,7 @@ typedef struct {
   PetscErrorCode (*reset)(PC pc);
   PetscErrorCode (*view)(PC pc, PetscViewer viewer);
   PetscErrorCode (*options)(PC pc, OptionItems PetscOptionsObject); /* optional */
+  void (*settled)(PC pc); /* optional; after a set-up, once all ranks know of any failed pivot */
 
   const Composed *composed;
 } PCKind;
@@ -29,6 +30,8 @@ typedef struct {
   Program        program;
   Arena          vectors;
   Scalar        *in, *out;
+  /* A set-up that leaves the work to the host sets this. There are then no steps, and solvers call PCApply(). */
+  PetscErrorCode (*host_apply)(PC pc, ApplyMode mode, Vec x, Vec y);
 } PCBase;
 
 PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind);

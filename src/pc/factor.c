@@ -103,7 +103,7 @@ static PetscErrorCode MayColor(PC pc, bool *may)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode SetUp(PC pc)
+static PetscErrorCode SparseSetUp(PC pc)
 {
   Factor         *f      = pc->data;
   const Analysis *an     = &f->analysis;
@@ -112,12 +112,6 @@ static PetscErrorCode SetUp(PC pc)
   FactorReport    report;
 
   PetscFunctionBegin;
-  f->base.steps.patience = 0;
-  PetscCall(CheckOptions(pc));
-  if (f->given.matrix[0]) {
-    PetscCall(GivenFactorsSetUp(pc));
-    PetscFunctionReturn(PETSC_SUCCESS);
-  }
   PetscCall(ReadMatrix(pc));
   const bool anew = !pc->setupcalled || an->mirror_stamp != f->mirror->stamp || an->fused != f->base.fused;
   if (anew) f->verdict = COLORS_UNTRIED;
@@ -139,6 +133,22 @@ static PetscErrorCode SetUp(PC pc)
   if (f->symmetric && !KSPGPU_COMPLEX && an->ordering.colored && !f->options.levels &&
       an->worker.exec == an->arena.exec)
     TrianglesOffer(&f->triangles, f->mirror->stamp, &f->base.steps.layout);
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SetUp(PC pc)
+{
+  Factor   *f = pc->data;
+  PetscBool dense;
+
+  PetscFunctionBegin;
+  f->base.steps.patience = 0;
+  ArenaClear(&f->dense.arena);
+  PetscCall(CheckOptions(pc));
+  PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)pc->pmat, &dense, MATSEQDENSE, MATMPIDENSE, ""));
+  if (f->given.matrix[0]) PetscCall(GivenFactorsSetUp(pc));
+  else if (dense && !f->symmetric) PetscCall(DenseSetUp(pc));
+  else PetscCall(SparseSetUp(pc));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -171,6 +181,8 @@ static PetscErrorCode Reset(PC pc)
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(MirrorRelease(&f->mirror));
   PetscCall(GivenFactorsDrop(pc));
+  ArenaClear(&f->dense.arena);
+  PetscCall(FactorMatrixDrop(pc));
   PetscCall(ExecRelease(&f->host));
   f->base.keeps_rows = PETSC_FALSE;
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -184,10 +196,12 @@ static PetscErrorCode View(PC pc, PetscViewer viewer)
 
   PetscFunctionBegin;
   if (f->given.matrix[0]) PetscCall(PetscViewerASCIIPrintf(viewer, "  factors given by the application\n"));
+  else if (f->base.host_apply)
+    PetscCall(PetscViewerASCIIPrintf(viewer, "  the matrix is dense, and is factored completely on the host\n"));
   else
     PetscCall(PetscViewerASCIIPrintf(viewer, "  %" PetscInt_FMT " levels of fill%s\n", f->options.levels,
                                      f->options.diagonal_only ? ", updating the diagonal only" : ""));
-  if (!f->base.ready) PetscFunctionReturn(PETSC_SUCCESS);
+  if (!f->base.ready || f->base.host_apply) PetscFunctionReturn(PETSC_SUCCESS);
   if (an->ordering.colored)
     PetscCall(PetscViewerASCIIPrintf(viewer, "  ordering: color, %d colors\n", an->ordering.groups));
   else if (an->ordering.groups)
@@ -218,10 +232,12 @@ static PetscErrorCode Create(PC pc, PetscBool symmetric)
                               .reset    = Reset,
                               .view     = View,
                               .options  = FactorSetFromOptions,
+                              .settled  = FactorMatrixUpdate,
                               .composed = factor_functions};
 
   PetscFunctionBegin;
   PetscCall(PCBaseCreate(pc, &kind));
+  pc->ops->getfactoredmatrix        = FactorMatrixGet;
   FACTOR_OF(pc)->base.steps.retreat = Retreat;
   FACTOR_OF(pc)->symmetric          = symmetric;
   FACTOR_OF(pc)->options = (FactorOptions){.shift_type       = symmetric ? MAT_SHIFT_POSITIVE_DEFINITE : MAT_SHIFT_NONE,

@@ -45,6 +45,13 @@ typedef struct {
   PetscInt64 stamp[2]; /* of the patterns that were analysed */
 } Given;
 
+/* LAPACK's factors of a dense diagonal block. */
+typedef struct {
+  Arena        arena;
+  PetscBLASInt rows, *exchanges;
+  PetscScalar *factors;
+} Dense;
+
 /* What solves have taught about `auto`'s colouring of this pattern. */
 typedef enum { COLORS_UNTRIED, COLORS_FAILED, COLORS_NO_WORSE } Verdict;
 
@@ -59,9 +66,11 @@ typedef struct {
   Verdict       verdict;
   int       truce, last_truce; /* COLORS_NO_WORSE lapses after this many new sets of values, twice as many each time */
   Given     given;
+  Dense     dense;
   Analysis  analysis;
   Triangles triangles;
   Shift     shift; /* as last used */
+  Mat       shell; /* made when PCFactorGetMatrix() asks */
 } Factor;
 
 #define FACTOR_OF(pc) ((Factor *)(pc)->data)
@@ -71,6 +80,14 @@ PetscErrorCode        FactorSetFromOptions(PC pc, OptionItems PetscOptionsObject
 
 /* factor.c: hands finished factors, whose diagonal is in place, to the triangular solves. */
 PetscErrorCode FactorStore(PC pc, const Csr *factors, const FactorReport *report);
+
+/* dense.c */
+PetscErrorCode DenseSetUp(PC pc);
+
+/* factor_matrix.c */
+PetscErrorCode FactorMatrixGet(PC pc, Mat *F);
+void           FactorMatrixUpdate(PC pc);
+PetscErrorCode FactorMatrixDrop(PC pc);
 
 /* given.c */
 PetscErrorCode GivenFactorsSet(PC pc, Mat L, Mat U);

@@ -8,16 +8,40 @@ typedef struct {
   Mirror  *mirror;
 } PointBlock;
 
+/* For a type such as KAIJ, which gives no entries but inverts its own blocks. They come column by column. */
+static PetscErrorCode LoadInverses(PointBlock *p, Mat A, int bs)
+{
+  const PetscScalar *inverses;
+  PetscInt           rows;
+  Space              wide;
+  Scalar            *by_columns;
+
+  PetscFunctionBegin;
+  SCRATCH(scratch, p->base.place.exec);
+  PetscCall(MatGetLocalSize(A, &rows, NULL));
+  PetscCall(MatInvertBlockDiagonal(A, &inverses));
+  PetscCall(SpaceCreate(&p->base.place, rows * bs, &wide));
+  PetscCall(DeviceNew(&scratch, wide.rows, &by_columns));
+  PetscCall(LoadFromHost(&wide, inverses, rows * bs, by_columns));
+  PetscCall(DiagonalRenew(&p->diagonal, wide.exec, p->base.steps.space.rows / bs, bs));
+  PetscCall(RunLanes(wide.exec, TransposeBlocks, p->diagonal.blocks, LanesFor(bs * bs), .from = by_columns,
+                     .to = p->diagonal.form[APPLY_PLAIN], .bs = bs));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode SetUp(PC pc)
 {
   PointBlock *p = pc->data;
+  PetscBool   has_entries, inverts;
   PetscInt    bs;
-
-  int singular_row;
+  int         singular_row = -1;
 
   PetscFunctionBegin;
   PetscCall(MatGetBlockSize(pc->pmat, &bs));
-  PetscCall(DiagonalFromMatrix(pc, (int)bs, &p->mirror, &p->diagonal, &singular_row));
+  PetscCall(HasEntries(pc->pmat, &has_entries));
+  PetscCall(MatHasOperation(pc->pmat, MATOP_INVERT_BLOCK_DIAGONAL, &inverts));
+  if (inverts && !has_entries) PetscCall(LoadInverses(p, pc->pmat, (int)bs));
+  else PetscCall(DiagonalFromMatrix(pc, (int)bs, &p->mirror, &p->diagonal, &singular_row));
   if (singular_row >= 0) PetscCall(PCBaseFail(pc, singular_row));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
