@@ -90,6 +90,21 @@ static PetscErrorCode MultigridRefusesWhatItCannotDo(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode AnUnassembledDenseMatrixIsRefused(void)
+{
+  static Outcome outcome;
+  Case           c = {.ksp = KSPGMRES, .pc = PCILU};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){0}, &c));
+  PetscCall(MatConvert(c.A, MATDENSE, MAT_INITIAL_MATRIX, &c.P));
+  PetscCall(MatSetValue(c.P, 0, 0, 1, ADD_VALUES));
+  PetscCall(CatchErrors());
+  PetscCall(ExpectCaught(Solve(c, true, &outcome), "not assembled"));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode AShellCannotBeFactored(void)
 {
   static Outcome outcome;
@@ -283,10 +298,7 @@ static PetscErrorCode TheViewAndTheLogTellWhatRan(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-const TestEntry option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName),
-                                  TEST(AShellCannotBeFactored),
-                                  TEST(MultigridRefusesWhatItCannotDo),
-                                  TEST(UnsupportedUsesAreRefused),
-                                  TEST(SettersAndGettersReachOurTypes),
-                                  TEST(TheViewAndTheLogTellWhatRan),
-                                  {0}};
+const TestEntry option_tests[] = {TEST(WhatCannotBeHonouredIsRefusedByName), TEST(AShellCannotBeFactored),
+                                  TEST(MultigridRefusesWhatItCannotDo),      TEST(UnsupportedUsesAreRefused),
+                                  TEST(AnUnassembledDenseMatrixIsRefused),   TEST(SettersAndGettersReachOurTypes),
+                                  TEST(TheViewAndTheLogTellWhatRan),         {0}};

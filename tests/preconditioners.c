@@ -233,6 +233,9 @@ static PetscErrorCode ByMatApply(PC pc, Vec x, Vec y)
   PetscCall(MatDenseRestoreColumnVecWrite(X, 1, &column));
   int before, after;
   PetscCall(EventCount("PCApply", &before));
+#if PETSC_VERSION_GE(3, 24, 0)
+  PetscCall(PCMatApplyTranspose(pc, X, Y));
+#endif
   PetscCall(PCMatApply(pc, X, Y));
   PetscCall(EventCount("PCApply", &after));
   EXPECT(after == before, "PCMatApply() fell back on PCApply()");

@@ -1,5 +1,6 @@
 /* Matrix types that are not sparse rows, and the matrix that stands for the factors. */
 #include "harness.h"
+#include <petsc/private/matimpl.h>
 
 /* The model matrix in dense storage, where most of its entries are zeros. */
 static PetscErrorCode OpenDense(Partition partition, Case *c)
@@ -107,6 +108,8 @@ static PetscErrorCode ASingularDenseMatrixFailsOnAllRanks(void)
   PetscCall(MatFactorGetErrorZeroPivot(F, &pivot, &row));
   EXPECT(outcome.reason == KSP_DIVERGED_PC_FAILED && error == MAT_FACTOR_NUMERIC_ZEROPIVOT && row == last,
          "%s, with error %d in row %d", KSPConvergedReasons[outcome.reason], (int)error, (int)row);
+  PetscCall(MatDuplicate(c.A, MAT_DO_NOT_COPY_VALUES, &c.P));
+  PetscCall(MatMatSolve(F, c.A, c.P));
   PetscCall(VecDestroy(&outcome.x));
   PetscCall(DestroySolver(&ksp));
   PetscCall(Close(&c));
@@ -131,13 +134,40 @@ static PetscErrorCode PointBlockJacobiTakesAKroneckerProduct(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode AConstantDiagonalIsFactored(void)
+static PetscErrorCode FailOnTheFirstRank(Mat shell, const PetscScalar **inverses)
+{
+  Mat A;
+
+  PetscFunctionBeginUser;
+  PetscCall(MatShellGetContext(shell, &A));
+  PetscCall(MatInvertBlockDiagonal(A, inverses));
+  if (!world_rank) shell->factorerrortype = MAT_FACTOR_NUMERIC_ZEROPIVOT;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AFailureToInvertBlocksIsPassedOn(void)
+{
+  static Outcome outcome;
+  Case           c = {.ksp = KSPPREONLY, .stock_ksp = true, .pc = PCPBJACOBI};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){0}, &c));
+  PetscCall(Hidden(c.A, &c.P));
+  PetscCall(MatShellSetOperation(c.P, MATOP_INVERT_BLOCK_DIAGONAL, (void (*)(void))FailOnTheFirstRank));
+  PetscCall(Solve(c, true, &outcome));
+  EXPECT(outcome.reason == KSP_DIVERGED_PC_FAILED, "%s", KSPConvergedReasons[outcome.reason]);
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode AConstantDiagonalIsFactoredUnshifted(void)
 {
   static const char *const types[] = {PCILU, PCICC};
   Case                     c       = {.ksp = KSPPREONLY, .stock_ksp = true};
 
   PetscFunctionBeginUser;
-  PetscCall(MatCreateConstantDiagonal(PETSC_COMM_SELF, 7, 7, 7, 7, 3, &c.A));
+  PetscCall(MatCreateConstantDiagonal(PETSC_COMM_SELF, 7, 7, 7, 7, -3, &c.A));
   PetscCall(RandomVector(c.A, 1, &c.b));
   FOR_EACH (t, types) {
     c.pc = types[t];
@@ -204,6 +234,41 @@ static PetscErrorCode TheFactorMatrixAnswersAsTheTwins(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode TheFactorMatrixFollowsTheSetUpsAlone(void)
+{
+  static Outcome outcome;
+  Case           small = {.ksp = KSPGMRES, .pc = PCILU}, c = {0};
+  KSP            ksp;
+  PC             pc;
+  Mat            early = NULL, F;
+  Vec            before, after;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.nx = 3, .ny = 4}, &small));
+  PetscCall(Open((Problem){0}, &c));
+  PetscCall(CreateSolver(small, true, &ksp));
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCFactorSetUpMatSolverType(pc));
+  if (!world_rank) PetscCall(PCFactorGetMatrix(pc, &early));
+  PetscCall(KSPSetOperators(ksp, c.A, c.A));
+  PetscCall(SolveWith(ksp, c, &outcome));
+  PetscCall(PCFactorGetMatrix(pc, &F));
+  EXPECT(world_rank || F == early, "The matrix that the caller holds was replaced");
+  PetscCall(MatCreateVecs(F, &before, &after));
+  PetscCall(MatSolve(F, c.b, before));
+  PetscCall(KSPSetType(ksp, KSPGMRES));
+  PetscCall(MatScale(c.A, 2));
+  PetscCall(MatSolve(F, c.b, after));
+  PetscCall(ExpectClose(after, before, 0, "A solve with the old factors"));
+  PetscCall(VecDestroy(&after));
+  PetscCall(VecDestroy(&before));
+  PetscCall(VecDestroy(&outcome.x));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&c));
+  PetscCall(Close(&small));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* In any order, the pivots of a triangular matrix are its diagonal. */
 static PetscErrorCode PivotsComeInTheUsersRowsWhileTheFactorsLast(void)
 {
@@ -235,7 +300,9 @@ const TestEntry type_tests[] = {TEST(ADenseMatrixIsFactoredCompletelyWithExchang
                                 TEST(ASolverMayGoFromDenseToSparseAndBack),
                                 TEST(ASingularDenseMatrixFailsOnAllRanks),
                                 TEST(PointBlockJacobiTakesAKroneckerProduct),
-                                TEST(AConstantDiagonalIsFactored),
+                                TEST(AFailureToInvertBlocksIsPassedOn),
+                                TEST(AConstantDiagonalIsFactoredUnshifted),
                                 TEST(TheFactorMatrixAnswersAsTheTwins),
+                                TEST(TheFactorMatrixFollowsTheSetUpsAlone),
                                 TEST(PivotsComeInTheUsersRowsWhileTheFactorsLast),
                                 {0}};

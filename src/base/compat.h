@@ -60,6 +60,12 @@ typedef PetscCtxDestroyFn ContextDestroyFn;
   #define CONTEXT_TO_DESTROY(context) (&(context))
 #endif
 
+#if PETSC_VERSION_LT(3, 24, 0)
+  #define PCSetMatApplyTranspose(pc, function) ((void)(function))
+#else
+  #define PCSetMatApplyTranspose(pc, function) ((pc)->ops->matapplytranspose = (function))
+#endif
+
 #define KSP_KEEPS_ORTHOGONALIZATION PETSC_VERSION_GE(3, 26, 0)
 
 #if PETSC_VERSION_LT(3, 26, 0)

@@ -27,8 +27,8 @@ PetscErrorCode HasEntries(Mat A, PetscBool *has)
   PetscFunctionBegin;
   PetscCall(HasReadableParts(A, has));
   if (!*has)
-    PetscCall(PetscObjectTypeCompareAny((PetscObject)A, has, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL,
-                                        MATCONSTANTDIAGONAL, ""));
+    PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, has, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL,
+                                            MATCONSTANTDIAGONAL, ""));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

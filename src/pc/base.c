@@ -94,7 +94,7 @@ PetscErrorCode PCBaseSetUp(PC pc)
 }
 
 /* PETSc takes a set-up that ended in an error for done, until the matrix changes again. */
-static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
+static PetscErrorCode MakeReady(PC pc)
 {
   PCBase   *base = pc->data;
   PetscBool fused;
@@ -103,7 +103,21 @@ static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
   PetscCall(IsFused(pc, &fused));
   const bool other_solver = base->steps.retreat && fused != base->fused && !pc->reusepreconditioner;
   if (!base->ready || other_solver) PetscCall(PCBaseSetUp(pc));
-  *steps = base->host_apply && base->failed_row < 0 ? NULL : &base->steps;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static bool HasSteps(const PCBase *base)
+{
+  return !base->host_apply || base->failed_row >= 0;
+}
+
+static PetscErrorCode GetSteps(PC pc, const Preconditioner **steps)
+{
+  const PCBase *base = pc->data;
+
+  PetscFunctionBegin;
+  PetscCall(MakeReady(pc));
+  *steps = HasSteps(base) ? &base->steps : NULL;
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -123,24 +137,49 @@ static PetscErrorCode AddSteps(PC pc, Program *program, ApplyMode mode, Apply ap
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-static PetscErrorCode ApplyToVec(PC pc, ApplyMode mode, Vec x, Vec y)
+PetscErrorCode PCBaseApply(PC pc, ApplyMode mode, Vec x, Vec y)
 {
-  PCBase               *base = pc->data;
-  const Preconditioner *steps;
+  PCBase      *base  = pc->data;
+  const Space *space = &base->steps.space;
 
   PetscFunctionBegin;
-  PetscCall(GetSteps(pc, &steps));
-  if (!steps) {
+  if (!HasSteps(base)) {
     PetscCall(base->host_apply(pc, mode, x, y));
     PetscFunctionReturn(PETSC_SUCCESS);
   }
-  if (!base->in) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->in));
-  if (!base->out) PetscCall(DeviceNew(&base->vectors, steps->space.rows, &base->out));
-  PetscCall(VectorLoad(&steps->space, x, base->in));
+  if (!base->in) PetscCall(DeviceNew(&base->vectors, space->rows, &base->in));
+  if (!base->out) PetscCall(DeviceNew(&base->vectors, space->rows, &base->out));
+  PetscCall(VectorLoad(space, x, base->in));
   PetscCall(ProgramBegin(&base->program, base->place.exec, NULL));
   PetscCall(AddSteps(pc, &base->program, mode, (Apply){.v = {.in = base->in, .out = base->out}}));
   PetscCall(ProgramRun(&base->program));
-  PetscCall(VectorStore(&steps->space, base->out, y));
+  PetscCall(VectorStore(space, base->out, y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCBaseMatApply(PC pc, ApplyMode mode, Mat X, Mat Y)
+{
+  PetscInt columns;
+  Vec      x, y;
+
+  PetscFunctionBegin;
+  PetscCall(MatGetSize(X, NULL, &columns));
+  for (PetscInt j = 0; j < columns; j++) {
+    PetscCall(MatDenseGetColumnVecRead(X, j, &x));
+    PetscCall(MatDenseGetColumnVecWrite(Y, j, &y));
+    const PetscErrorCode error = PCBaseApply(pc, mode, x, y);
+    PetscCall(MatDenseRestoreColumnVecWrite(Y, j, &y));
+    PetscCall(MatDenseRestoreColumnVecRead(X, j, &x));
+    PetscCall(error);
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ApplyToVec(PC pc, ApplyMode mode, Vec x, Vec y)
+{
+  PetscFunctionBegin;
+  PetscCall(MakeReady(pc));
+  PetscCall(PCBaseApply(pc, mode, x, y));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -164,22 +203,22 @@ static PetscErrorCode PCApplySymmetricRight_GPU(PC pc, Vec x, Vec y)
   return ApplyToVec(pc, APPLY_RIGHT, x, y);
 }
 
+static PetscErrorCode ApplyToMat(PC pc, ApplyMode mode, Mat X, Mat Y)
+{
+  PetscFunctionBegin;
+  PetscCall(MakeReady(pc));
+  PetscCall(PCBaseMatApply(pc, mode, X, Y));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode PCMatApply_GPU(PC pc, Mat X, Mat Y)
 {
-  PetscInt columns;
-  Vec      x, y;
+  return ApplyToMat(pc, APPLY_PLAIN, X, Y);
+}
 
-  PetscFunctionBegin;
-  PetscCall(MatGetSize(X, NULL, &columns));
-  for (PetscInt j = 0; j < columns; j++) {
-    PetscCall(MatDenseGetColumnVecRead(X, j, &x));
-    PetscCall(MatDenseGetColumnVecWrite(Y, j, &y));
-    const PetscErrorCode error = ApplyToVec(pc, APPLY_PLAIN, x, y);
-    PetscCall(MatDenseRestoreColumnVecWrite(Y, j, &y));
-    PetscCall(MatDenseRestoreColumnVecRead(X, j, &x));
-    PetscCall(error);
-  }
-  PetscFunctionReturn(PETSC_SUCCESS);
+static PetscErrorCode PCMatApplyTranspose_GPU(PC pc, Mat X, Mat Y)
+{
+  return ApplyToMat(pc, APPLY_TRANSPOSE, X, Y);
 }
 
 static PetscErrorCode PCSetFromOptions_GPU(PC pc, OptionItems PetscOptionsObject)
@@ -260,6 +299,7 @@ PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind)
   pc->ops->view                = PCView_GPU;
   pc->ops->reset               = PCBaseReset;
   pc->ops->destroy             = PCDestroy_GPU;
+  PCSetMatApplyTranspose(pc, PCMatApplyTranspose_GPU);
   PetscCall(ComposeAll((PetscObject)pc, shared_functions, PETSC_TRUE));
   PetscCall(ComposeAll((PetscObject)pc, kind->composed, PETSC_TRUE));
   PetscCall(SettingsRead((PetscObject)pc, &base->settings));

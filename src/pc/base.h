@@ -37,6 +37,9 @@ typedef struct {
 PetscErrorCode PCBaseCreate(PC pc, const PCKind *kind);
 PetscErrorCode PCBaseSetUp(PC pc);
 PetscErrorCode PCBaseReset(PC pc);
+/* These apply the last set-up as it stands. */
+PetscErrorCode PCBaseApply(PC pc, ApplyMode mode, Vec x, Vec y);
+PetscErrorCode PCBaseMatApply(PC pc, ApplyMode mode, Mat X, Mat Y);
 /* Collective. The matrix to set up from, whose diagonal block has the space's rows. */
 PetscErrorCode PCBaseMatrix(PC pc, Mat *matrix);
 /* Has the next use set the preconditioner up again, after a change of its options. */

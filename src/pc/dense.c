@@ -45,6 +45,7 @@ PetscErrorCode DenseSetUp(PC pc)
   PetscInt     first, last;
 
   PetscFunctionBegin;
+  PetscCall(RequireEntries(pc->pmat));
   PetscCall(FactorForgetAnalysis(pc));
   PetscCall(MirrorRelease(&f->mirror));
   PetscCall(MatGetOwnershipRange(pc->pmat, &first, &last));

@@ -145,6 +145,7 @@ static PetscErrorCode SetUp(PC pc)
   f->base.steps.patience = 0;
   ArenaClear(&f->dense.arena);
   PetscCall(CheckOptions(pc));
+  PetscCall(FactorMatrixSetUp(pc));
   PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)pc->pmat, &dense, MATSEQDENSE, MATMPIDENSE, ""));
   if (f->given.matrix[0]) PetscCall(GivenFactorsSetUp(pc));
   else if (dense && !f->symmetric) PetscCall(DenseSetUp(pc));

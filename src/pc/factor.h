@@ -70,7 +70,7 @@ typedef struct {
   Analysis  analysis;
   Triangles triangles;
   Shift     shift; /* as last used */
-  Mat       shell; /* made when PCFactorGetMatrix() asks */
+  Mat       shell; /* for PCFactorGetMatrix() */
 } Factor;
 
 #define FACTOR_OF(pc) ((Factor *)(pc)->data)
@@ -85,6 +85,7 @@ PetscErrorCode FactorStore(PC pc, const Csr *factors, const FactorReport *report
 PetscErrorCode DenseSetUp(PC pc);
 
 /* factor_matrix.c */
+PetscErrorCode FactorMatrixSetUp(PC pc); /* collective, unlike getting it */
 PetscErrorCode FactorMatrixGet(PC pc, Mat *F);
 void           FactorMatrixUpdate(PC pc);
 PetscErrorCode FactorMatrixDrop(PC pc);

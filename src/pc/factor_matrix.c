@@ -18,7 +18,7 @@ static PetscErrorCode Solve(Mat F, Vec b, Vec x)
 
   PetscFunctionBegin;
   PetscCall(GetOwner(F, &pc));
-  PetscUseTypeMethod(pc, apply, b, x);
+  PetscCall(PCBaseApply(pc, APPLY_PLAIN, b, x));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -28,7 +28,17 @@ static PetscErrorCode SolveTranspose(Mat F, Vec b, Vec x)
 
   PetscFunctionBegin;
   PetscCall(GetOwner(F, &pc));
-  PetscUseTypeMethod(pc, applytranspose, b, x);
+  PetscCall(PCBaseApply(pc, APPLY_TRANSPOSE, b, x));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode SolveColumns(Mat F, Mat B, Mat X)
+{
+  PC pc;
+
+  PetscFunctionBegin;
+  PetscCall(GetOwner(F, &pc));
+  PetscCall(PCBaseMatApply(pc, APPLY_PLAIN, B, X));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -105,29 +115,36 @@ void FactorMatrixUpdate(PC pc)
 {
   const Factor *f = pc->data;
 
-  if (!f->shell) return;
   f->shell->factorerrortype           = f->base.failed_row < 0 ? MAT_FACTOR_NOERROR : MAT_FACTOR_NUMERIC_ZEROPIVOT;
   f->shell->factorerror_zeropivot_row = f->base.failed_row;
 }
 
-PetscErrorCode FactorMatrixGet(PC pc, Mat *F)
+/* Until the first set-up, PETSc allows a matrix of another size. */
+PetscErrorCode FactorMatrixSetUp(PC pc)
 {
   Factor *f = pc->data;
 
   PetscFunctionBegin;
   PetscCheck(pc->pmat, PetscObjectComm((PetscObject)pc), PETSC_ERR_ORDER, "Call KSPSetOperators() first");
+  PetscLayout rows = pc->pmat->rmap;
   if (!f->shell) {
-    const PetscLayout rows = pc->pmat->rmap;
     PetscCall(MatCreateShell(PetscObjectComm((PetscObject)pc), rows->n, rows->n, rows->N, rows->N, pc, &f->shell));
-
     PetscCall(MatShellSetOperation(f->shell, MATOP_SOLVE, (void (*)(void))Solve));
     PetscCall(MatShellSetOperation(f->shell, MATOP_SOLVE_TRANSPOSE, (void (*)(void))SolveTranspose));
+    PetscCall(MatShellSetOperation(f->shell, MATOP_MAT_SOLVE, (void (*)(void))SolveColumns));
     PetscCall(MatShellSetOperation(f->shell, MATOP_GET_DIAGONAL, (void (*)(void))GetPivots));
     PetscCall(MatShellSetOperation(f->shell, MATOP_GETINFO, (void (*)(void))GetInfo));
     PetscCall(MatSetFactorType(f->shell, f->symmetric ? MAT_FACTOR_ICC : MAT_FACTOR_ILU));
-    if (f->base.ready) FactorMatrixUpdate(pc);
   }
-  *F = f->shell;
+  PetscCall(MatSetLayouts(f->shell, rows, rows));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode FactorMatrixGet(PC pc, Mat *F)
+{
+  PetscFunctionBegin;
+  *F = FACTOR_OF(pc)->shell;
+  PetscCheck(*F, PETSC_COMM_SELF, PETSC_ERR_ORDER, "Call KSPSetUp() or PCFactorSetUpMatSolverType() first");
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -147,12 +147,15 @@ PetscErrorCode FactorNumeric(PC pc, const Csr *factors, FactorReport *report)
 {
   Factor      *f = pc->data;
   MatNullSpace null_space;
+  PetscBool    constant;
   FactorArgs   args = {
       .factor = *factors, .inverse = f->triangles.diagonal.form[APPLY_PLAIN], .diagonal_only = f->options.diagonal_only};
 
   PetscFunctionBegin;
   PetscCall(MatGetNullSpace(pc->pmat, &null_space));
-  Search search = FirstSearch(f, null_space || f->base.place.group);
+  PetscCall(PetscObjectTypeCompare((PetscObject)pc->pmat, MATCONSTANTDIAGONAL, &constant));
+  /* PETSc divides by a constant diagonal of either sign. */
+  Search search = constant ? (Search){.strategy = SHIFT_NEVER} : FirstSearch(f, null_space || f->base.place.group);
   do {
     search.shift.attempts++;
     f->shift            = search.shift;
