@@ -134,6 +134,27 @@ static PetscErrorCode PointBlockJacobiTakesAKroneckerProduct(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* On one rank stock PETSc factors only the assembled matrix, so that is the oracle. */
+static PetscErrorCode AMatrixHeldBySubdomainsIsFactored(void)
+{
+  static const char *const types[] = {PCILU, PCICC, PCPBJACOBI};
+  static Outcome           ours, stock;
+  Case                     c = {.ksp = KSPGMRES, .ours = "-kspgpu_exact"};
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = SYMMETRIC, .partition = UNEVEN}, &c));
+  FOR_EACH (t, types) {
+    c.pc = types[t];
+    PetscCall(Solve(c, false, &stock));
+    PetscCall(MatConvert(c.A, MATIS, MAT_INITIAL_MATRIX, &c.P));
+    PetscCall(Solve(c, true, &ours));
+    PetscCall(ExpectSameOutcome(c, &ours, &stock));
+    PetscCall(MatDestroy(&c.P));
+  }
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 static PetscErrorCode FailOnTheFirstRank(Mat shell, const PetscScalar **inverses)
 {
   Mat A;
@@ -269,6 +290,61 @@ static PetscErrorCode TheFactorMatrixFollowsTheSetUpsAlone(void)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+static PetscErrorCode OldFactorsAreNotOfferedAtANewSize(void)
+{
+  Case large = {.ksp = KSPGMRES, .pc = PCILU}, small = {0};
+  KSP  ksp;
+  PC   pc;
+  Mat  F;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){0}, &large));
+  PetscCall(Open((Problem){.nx = 3, .ny = 4}, &small));
+  PetscCall(CreateSolver(large, true, &ksp));
+  PetscCall(GetFactors(ksp, &F));
+  PetscCall(KSPGetPC(ksp, &pc));
+  PetscCall(PCFactorSetUpMatSolverType(pc));
+  PetscCall(MatGetDiagonal(F, large.b));
+  PetscCall(PCFactorSetLevels(pc, 1));
+  PetscCall(KSPSetOperators(ksp, small.A, small.A));
+  PetscCall(PCFactorSetUpMatSolverType(pc));
+  PetscCall(CatchErrors());
+  PetscCall(ExpectCaught(MatGetDiagonal(F, small.b), "holds no factors"));
+  PetscCall(PCSetUp(pc));
+  PetscCall(MatGetDiagonal(F, small.b));
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(Close(&small));
+  PetscCall(Close(&large));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+static PetscErrorCode ColumnsMayBeSolvedInPlace(void)
+{
+  Case      c = {.ksp = KSPGMRES, .pc = PCILU};
+  KSP       ksp;
+  Mat       F, B, X;
+  PetscInt  rows;
+  PetscBool same;
+
+  PetscFunctionBeginUser;
+  PetscCall(Open((Problem){.symmetry = GENERAL}, &c));
+  PetscCall(MatGetLocalSize(c.A, &rows, NULL));
+  PetscCall(MatCreateDense(PETSC_COMM_WORLD, rows, PETSC_DECIDE, PETSC_DETERMINE, 3, NULL, &B));
+  PetscCall(MatSetRandom(B, NULL));
+  PetscCall(MatDuplicate(B, MAT_DO_NOT_COPY_VALUES, &X));
+  PetscCall(CreateSolver(c, true, &ksp));
+  PetscCall(GetFactors(ksp, &F));
+  PetscCall(MatMatSolve(F, B, X));
+  PetscCall(MatMatSolve(F, B, B));
+  PetscCall(MatEqual(B, X, &same));
+  EXPECT(same, "Solving in place gave another answer");
+  PetscCall(DestroySolver(&ksp));
+  PetscCall(MatDestroy(&X));
+  PetscCall(MatDestroy(&B));
+  PetscCall(Close(&c));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 /* In any order, the pivots of a triangular matrix are its diagonal. */
 static PetscErrorCode PivotsComeInTheUsersRowsWhileTheFactorsLast(void)
 {
@@ -300,9 +376,12 @@ const TestEntry type_tests[] = {TEST(ADenseMatrixIsFactoredCompletelyWithExchang
                                 TEST(ASolverMayGoFromDenseToSparseAndBack),
                                 TEST(ASingularDenseMatrixFailsOnAllRanks),
                                 TEST(PointBlockJacobiTakesAKroneckerProduct),
+                                TEST(AMatrixHeldBySubdomainsIsFactored),
                                 TEST(AFailureToInvertBlocksIsPassedOn),
                                 TEST(AConstantDiagonalIsFactoredUnshifted),
                                 TEST(TheFactorMatrixAnswersAsTheTwins),
                                 TEST(TheFactorMatrixFollowsTheSetUpsAlone),
+                                TEST(OldFactorsAreNotOfferedAtANewSize),
+                                TEST(ColumnsMayBeSolvedInPlace),
                                 TEST(PivotsComeInTheUsersRowsWhileTheFactorsLast),
                                 {0}};

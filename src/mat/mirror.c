@@ -182,7 +182,7 @@ static PetscErrorCode Read(Mirror *m, Mat A, Mat part, bool same_pattern, bool c
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-/* Dense and sliced matrices go by way of AIJ, where their pattern can change with their values. */
+/* Other types go by way of AIJ, where their pattern can change with their values. */
 static PetscErrorCode ReadConverted(Mirror *m, Mat A)
 {
   Mat part, converted;

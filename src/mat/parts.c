@@ -28,7 +28,7 @@ PetscErrorCode HasEntries(Mat A, PetscBool *has)
   PetscCall(HasReadableParts(A, has));
   if (!*has)
     PetscCall(PetscObjectBaseTypeCompareAny((PetscObject)A, has, MATSEQDENSE, MATMPIDENSE, MATSEQSELL, MATMPISELL,
-                                            MATCONSTANTDIAGONAL, ""));
+                                            MATIS, MATCONSTANTDIAGONAL, ""));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

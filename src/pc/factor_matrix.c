@@ -32,13 +32,18 @@ static PetscErrorCode SolveTranspose(Mat F, Vec b, Vec x)
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/* PETSc lends out one column of a matrix at a time, so a solve in place reads from a copy. */
 static PetscErrorCode SolveColumns(Mat F, Mat B, Mat X)
 {
-  PC pc;
+  PC  pc;
+  Mat copy = NULL;
 
   PetscFunctionBegin;
   PetscCall(GetOwner(F, &pc));
-  PetscCall(PCBaseMatApply(pc, APPLY_PLAIN, B, X));
+  if (B == X) PetscCall(MatDuplicate(B, MAT_COPY_VALUES, &copy));
+  const PetscErrorCode error = PCBaseMatApply(pc, APPLY_PLAIN, copy ? copy : B, X);
+  PetscCall(MatDestroy(&copy));
+  PetscCall(error);
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
@@ -119,10 +124,11 @@ void FactorMatrixUpdate(PC pc)
   f->shell->factorerror_zeropivot_row = f->base.failed_row;
 }
 
-/* Until the first set-up, PETSc allows a matrix of another size. */
+/* While a set-up from scratch is due, PETSc allows a matrix of another size, which the old factors do not fit. */
 PetscErrorCode FactorMatrixSetUp(PC pc)
 {
-  Factor *f = pc->data;
+  Factor   *f = pc->data;
+  PetscBool fits;
 
   PetscFunctionBegin;
   PetscCheck(pc->pmat, PetscObjectComm((PetscObject)pc), PETSC_ERR_ORDER, "Call KSPSetOperators() first");
@@ -136,6 +142,8 @@ PetscErrorCode FactorMatrixSetUp(PC pc)
     PetscCall(MatShellSetOperation(f->shell, MATOP_GETINFO, (void (*)(void))GetInfo));
     PetscCall(MatSetFactorType(f->shell, f->symmetric ? MAT_FACTOR_ICC : MAT_FACTOR_ILU));
   }
+  PetscCall(PetscLayoutCompare(f->shell->rmap, rows, &fits));
+  if (!fits) f->base.ready = PETSC_FALSE;
   PetscCall(MatSetLayouts(f->shell, rows, rows));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

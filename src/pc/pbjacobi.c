@@ -14,20 +14,21 @@ static PetscErrorCode LoadInverses(PointBlock *p, Mat A, int bs)
   const PetscScalar *inverses;
   MatFactorError     error;
   PetscReal          pivot;
-  PetscInt           first, last, row;
+  PetscInt           first, last, row, entries;
   Space              wide;
   Scalar            *by_columns;
 
   PetscFunctionBegin;
   SCRATCH(scratch, p->base.place.exec);
   PetscCall(MatGetOwnershipRange(A, &first, &last));
+  PetscCall(PetscIntMultError(last - first, bs, &entries));
   PetscCall(MatInvertBlockDiagonal(A, &inverses));
   PetscCall(MatFactorGetError(A, &error));
   PetscCall(MatFactorGetErrorZeroPivot(A, &pivot, &row));
   if (error) p->base.failed_row = first + row;
-  PetscCall(SpaceCreate(&p->base.place, (last - first) * bs, &wide));
+  PetscCall(SpaceCreate(&p->base.place, entries, &wide));
   PetscCall(DeviceNew(&scratch, wide.rows, &by_columns));
-  PetscCall(LoadFromHost(&wide, inverses, (last - first) * bs, by_columns));
+  PetscCall(LoadFromHost(&wide, inverses, entries, by_columns));
   PetscCall(DiagonalRenew(&p->diagonal, wide.exec, p->base.steps.space.rows / bs, bs));
   PetscCall(RunLanes(wide.exec, TransposeBlocks, p->diagonal.blocks, LanesFor(bs * bs), .from = by_columns,
                      .to = p->diagonal.form[APPLY_PLAIN], .bs = bs));
