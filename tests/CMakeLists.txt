@@ -18,7 +18,7 @@ set(environment ${test_environment} "PETSC_OPTIONS=-use_gpu_aware_mpi 0")
 # PETSc's -malloc_dump lists what was never freed, one "N bytes" a line.
 function(add_group group label ranks)
   # PETSc itself leaks on its way out of an error.
-  if(NOT group MATCHES "options|faults")
+  if(NOT group MATCHES "^(options|faults)$")
     set(leaks -malloc_dump)
   endif()
   set(name ${label}.${group}.${ranks})
